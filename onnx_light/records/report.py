@@ -1,0 +1,188 @@
+"""The report. Field names and their order are public: CSV, XLSX and JSON follow them."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.task import NATIVE, Parameters, Shapes, Status
+
+__all__ = [
+    "REPORT_SCHEMA_VERSION",
+    "Confirmation",
+    "Interval",
+    "PeerSummary",
+    "Report",
+    "Row",
+    "SetMetrics",
+    "TuningComparison",
+    "Verdict",
+]
+
+REPORT_SCHEMA_VERSION = 1
+
+Interval: TypeAlias = tuple[float, float]
+Verdict: TypeAlias = Literal["faster", "slower", "inconclusive", "baseline"]
+
+
+class Row(Struct, kw_only=True):
+    """One case under one parameter set, on one CPU descriptor and runtime."""
+
+    name: str
+    kind: str = "node"
+    tag: str = ""
+    status: Status
+    timed_out: bool = False
+    error: str | None = None
+    parameter_name: str | None = None
+    parameter_value: str | None = None
+    baseline_value: str | None = None
+    speedup: float | None = None
+    data_sets: int | None = None
+    input_shapes: Shapes | None = None
+    model_path: str | None = None
+    mode: str = "test"
+    repeat: int | None = None
+    warmup: int | None = None
+    max_repeat_time: float | None = None
+    timeout_seconds: float | None = None
+    collection_seconds: float | None = None
+    # Over several rounds the phases are summed and the samples are joined.
+    materialization_seconds: float | None = None
+    setup_seconds: float | None = None
+    warmup_seconds: float | None = None
+    run_seconds: float | None = None
+    mean_seconds: float | None = None
+    min_seconds: float | None = None
+    max_seconds: float | None = None
+    total_seconds: float | None = None
+    iteration_seconds: list[float] = []
+    # The row's latency: the median of `round_seconds`.
+    median_seconds: float | None = None
+    p95_seconds: float | None = None
+    stdev_seconds: float | None = None
+    verified: bool | None = None
+    parameters: Parameters = {}
+    uses_kernel: bool | None = None
+    operators: list[str] = []
+    runtime: str = NATIVE
+    speedup_vs_peer: float | None = None
+    cpu_id: str
+    host: str | None = None
+    pid: int | None = None
+    cores: list[int] = []
+    peak_rss_bytes: int | None = None
+    case_hash: str | None = None
+    warnings: list[str] = []
+    # The position of `parameters` in the descriptor's `values`; 0 is the baseline.
+    set_index: int = 0
+    # Each round's median iteration, in round order: the independent evidence.
+    round_seconds: list[float] = []
+    speedup_interval: Interval | None = None
+    # The median time through the Python call, from which the ratio to onnxruntime is taken.
+    call_seconds: float | None = None
+    speedup_vs_peer_interval: Interval | None = None
+    # The reason given in the known-failures file, if this row failed and is listed there.
+    known_failure: str | None = None
+
+
+class SetMetrics(Struct, kw_only=True):
+    """One parameter set, over the cases that use the tuned kernel."""
+
+    parameters: Parameters
+    selected: bool = False
+    timed_out: bool = False
+    average: float | None = None
+    sum: float | None = None
+    median: float | None = None
+    max_latency: float | None = None
+    average_speedup: float | None = None
+    median_speedup: float | None = None
+    max_speedup: float | None = None
+    # Of the criterion's speedup, when there are rounds enough.
+    speedup_interval: Interval | None = None
+    pruned: bool = False
+
+
+class Confirmation(Struct, kw_only=True):
+    """The selected set against the baseline, measured again."""
+
+    speedup: float | None
+    interval: Interval | None
+    rounds: int
+    # What was confirmed: ranking by another criterion may select something else.
+    parameters: Parameters
+    criterion: str
+    verdict: Verdict
+    cases: int = 0
+    noise_floor: float = 2.0
+    # Why there is no interval, or what else limits the verdict.
+    note: str | None = None
+
+
+class TuningComparison(Struct, kw_only=True):
+    """All sets on one descriptor."""
+
+    kernel: str
+    element_type: str
+    implementation: str
+    criterion: str
+    parameter_names: list[str]
+    baseline_parameters: Parameters
+    selected_parameters: Parameters | None
+    verdict: Verdict | None = None
+    confirmation: Confirmation | None = None
+    values: list[SetMetrics]
+    cases_using_kernel: int = 0
+    # One plain sentence, and for a confirmed gain the command that persists it.
+    advice: str = ""
+    persist_command: str | None = None
+    warnings: list[str] = []
+
+
+class PeerSummary(Struct, kw_only=True):
+    """The peer's time ÷ ours on one descriptor, over the baseline rows that both completed."""
+
+    runtime: str
+    cpu_id: str
+    cases: int
+    geometric_mean: float | None = None
+    median: float | None = None
+    worst: float | None = None
+    worst_case: str | None = None
+    # The peer's own rows by status.
+    counts: dict[str, int] = {}
+
+
+class Report(Struct, kw_only=True):
+    schema_version: int = REPORT_SCHEMA_VERSION
+    run_id: str
+    name_regex: str | None = None
+    mode: str = "test"
+    include_big: bool = False
+    # Null where the descriptors' defaults differ; each row has its own.
+    repeat: int | None = None
+    warmup: int | None = None
+    max_repeat_time: float = 1.0
+    timeout_seconds: float = 2.0
+    save_models: str | None = None
+    selected: int = 0
+    timed_out: int = 0
+    counts: dict[str, int] = {}
+    collection_seconds: float = 0.0
+    total_seconds: float = 0.0
+    versions: dict[str, str] = {}
+    cpus: list[CpuDescriptor] = []
+    cases: list[Row] = []
+    tuning_comparison: TuningComparison | None = None
+    tuning_by_cpu: dict[str, TuningComparison] = {}
+    started_at: str = ""
+    rounds: int = 1
+    search: str = "grid"
+    strict: bool = False
+    min_cases: int = 1
+    peers: list[PeerSummary] = []
+    warnings: list[str] = []
+    # The run's exit code, and one sentence for each reason why it is not 0.
+    exit_code: int = 0
+    problems: list[str] = []

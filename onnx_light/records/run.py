@@ -1,0 +1,105 @@
+"""A run: what was asked, what that came to, and what was decided along the way."""
+
+from msgspec import Struct
+
+from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.report import Confirmation
+from onnx_light.records.task import NATIVE, CaseRef, Limits, Parameters, TunedKernel
+
+__all__ = [
+    "CaseQuery",
+    "Findings",
+    "KnownFailure",
+    "RunOptions",
+    "RunPlan",
+    "Target",
+]
+
+
+class CaseQuery(Struct, frozen=True, kw_only=True):
+    """The options that select cases, as the user gave them."""
+
+    regex: str | None = None
+    exclude: str | None = None
+    source: str | None = None
+    mode: str = "test"
+    include_big: bool = False
+    paths: tuple[str, ...] = ()
+    # NAME=N
+    dims: tuple[str, ...] = ()
+
+
+class KnownFailure(Struct, frozen=True):
+    pattern: str
+    reason: str
+    # The selected cases that the pattern matches.
+    cases: tuple[str, ...] = ()
+
+
+class RunOptions(Struct, frozen=True, kw_only=True):
+    """The options of `backend`. The broker is not among them: its URL may hold a password."""
+
+    query: CaseQuery = CaseQuery()
+    repeat: int | None = None
+    warmup: int | None = None
+    max_repeat_time: float | None = None
+    timeout: float = 2.0
+    save_models: str | None = None
+    kernel: str | None = None
+    dtype: str | None = None
+    impl: str | None = None
+    # NAME=default,V,...
+    parameters: tuple[str, ...] = ()
+    criterion: str = "median-speedup"
+    rounds: int = 1
+    confirm: bool = True
+    # Gains and losses below this many percent are not called one.
+    noise_floor: float = 2.0
+    search: str = "grid"
+    threads: int | None = None
+    isa: str | None = None
+    max_tasks_per_child: int = 0
+    against: str | None = None
+    fail_on_regression: float | None = None
+    cpus: tuple[str, ...] = ()
+    min_cases: int = 1
+    strict: bool = False
+    known_failures: str | None = None
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    """A descriptor, with all that resolves differently from one to the next."""
+
+    cpu: CpuDescriptor
+    limits: Limits
+    # Baseline first. An untuned run has one empty set.
+    sets: tuple[Parameters, ...] = ({},)
+
+
+class RunPlan(Struct, frozen=True, kw_only=True):
+    """Fixed before the first measurement; `resume` continues from it."""
+
+    run_id: str
+    # ISO 8601, UTC.
+    started_at: str
+    options: RunOptions
+    cases: tuple[CaseRef, ...]
+    targets: tuple[Target, ...]
+    tuned: TunedKernel | None = None
+    runtimes: tuple[str, ...] = (NATIVE,)
+    known_failures: tuple[KnownFailure, ...] = ()
+    # Without credentials; None for the embedded pool.
+    broker: str | None = None
+    versions: dict[str, str] = {}
+    collection_seconds: float = 0.0
+
+
+class Findings(Struct, kw_only=True):
+    """What a run has learnt beyond its measurements. Dictionaries are by descriptor id."""
+
+    # Indices of the sets that the search dropped; an entry means that the search has ended.
+    pruned: dict[str, list[int]] = {}
+    confirmations: dict[str, Confirmation] = {}
+    warnings: list[str] = []
+    total_seconds: float = 0.0
+    finished: bool = False

@@ -1,0 +1,151 @@
+"""What travels to a worker, and what comes back."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+__all__ = [
+    "FAILURES",
+    "NATIVE",
+    "ONNXRUNTIME",
+    "OTHER_BUILD",
+    "PROTOCOL_VERSION",
+    "CaseRef",
+    "Cell",
+    "Limits",
+    "Measurement",
+    "Parameters",
+    "Shapes",
+    "Stage",
+    "Status",
+    "Task",
+    "TaskResult",
+    "Trial",
+    "TunedKernel",
+]
+
+PROTOCOL_VERSION = 1
+
+NATIVE = "native"
+ONNXRUNTIME = "onnxruntime"
+OTHER_BUILD = "other-build"
+
+Status: TypeAlias = Literal[
+    "completed", "mismatch", "timeout", "crashed", "error", "unsupported", "pruned", "pending"
+]
+FAILURES: frozenset[Status] = frozenset({"mismatch", "crashed", "error"})
+
+# Only `grid` cells become rows; `screen` feeds the halving search and `confirm` the verdict.
+Stage: TypeAlias = Literal["grid", "screen", "confirm"]
+Parameters: TypeAlias = dict[str, int]
+# One object per data set. A sequence has a list of shapes and an empty optional has null.
+Shapes: TypeAlias = list[dict[str, list[int | list[int] | None] | None]]
+
+_Identifier: TypeAlias = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}\Z")]
+_Digest: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]{16,64}\Z")]
+_Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class CaseRef(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Enough to find a case and to list it, without any of its data."""
+
+    name: str
+    source: Literal["builtin", "node", "user"]
+    kind: Literal["node", "model"] = "node"
+    tag: str = ""
+    operators: tuple[str, ...] = ()
+    # A user's case: where it lies on this machine, and the hash under which its files travel.
+    path: str | None = None
+    bundle: _Digest | None = None
+    dims: dict[str, int] = {}
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    """When a phase ends and when its process is killed."""
+
+    repeat: Annotated[int, Meta(ge=1)]
+    warmup: Annotated[int, Meta(ge=0)]
+    max_repeat_time: _Seconds
+    timeout: _Seconds
+    # The user set no phase limit, so phases end early enough to beat the timeout.
+    fit_timeout: bool
+
+
+class TunedKernel(Struct, frozen=True):
+    kernel: str
+    element_type: str
+    implementation: str = "portable"
+
+
+class Cell(Struct, frozen=True, array_like=True):
+    """The key of one measurement within a run."""
+
+    case: str
+    set_index: int
+    cpu_id: str
+    runtime: str = NATIVE
+    stage: Stage = "grid"
+    round: int = 0
+
+
+class Trial(Struct, frozen=True):
+    cell: Cell
+    parameters: Parameters = {}
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    """Trials of one case that run back to back on the same cores, so that they pair up."""
+
+    protocol: int = PROTOCOL_VERSION
+    # Follows from the first cell, so a resubmitted task keeps it.
+    id: _Identifier
+    run_id: _Identifier
+    case: CaseRef
+    trials: Annotated[tuple[Trial, ...], Meta(min_length=1)]
+    limits: Limits
+    tuned: TunedKernel | None = None
+    # Candidates are checked against these values' outputs when the case has no expected ones.
+    baseline: Parameters = {}
+    # Zero is the case's usual data; generated cases give other data for other seeds.
+    seed: int = 0
+    # Each trial gets a fresh process, unless this is set: then native trials share one process
+    # and one copy of the inputs, and their iterations take turns.
+    interleaved: bool = False
+    # Time through the Python call, which is the only way to treat a peer alike.
+    time_python_call: bool = False
+    return_model: bool = False
+
+    @property
+    def cpu_id(self) -> str:
+        return self.trials[0].cell.cpu_id
+
+
+class Measurement(Struct, kw_only=True, omit_defaults=True):
+    """One cell's outcome. A process that was stopped leaves what it knew by then."""
+
+    cell: Cell
+    status: Status
+    error: str | None = None
+    verified: bool | None = None
+    uses_kernel: bool | None = None
+    input_shapes: Shapes | None = None
+    case_hash: str | None = None
+    materialization_seconds: _Seconds | None = None
+    setup_seconds: _Seconds | None = None
+    warmup_seconds: _Seconds | None = None
+    total_seconds: _Seconds | None = None
+    iteration_seconds: list[_Seconds] = []
+    # The median through the Python call, when the task asked for it.
+    call_seconds: _Seconds | None = None
+    host: str | None = None
+    pid: int | None = None
+    cores: list[int] = []
+    peak_rss_bytes: int | None = None
+    warnings: list[str] = []
+
+
+class TaskResult(Struct, frozen=True, kw_only=True):
+    task_id: _Identifier
+    run_id: _Identifier
+    measurements: list[Measurement]
+    model: bytes | None = None
