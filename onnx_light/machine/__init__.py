@@ -1,0 +1,1 @@
+"""The machine that measures: its descriptor, its topology and who holds its cores."""

@@ -1,0 +1,1 @@
+"""One task in fresh, pinned processes: phases, verification and the watchdog."""

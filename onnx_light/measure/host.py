@@ -1,0 +1,61 @@
+"""What this host can say about itself as a worker."""
+
+import platform
+import socket
+from collections.abc import Sequence
+from importlib import metadata
+
+from onnx_light.errors import UsageError
+from onnx_light.machine.descriptor import describe_cpu
+from onnx_light.records.cpu import WorkerInfo, schema_key
+from onnx_light.records.task import PROTOCOL_VERSION
+from onnx_light.runtime.build import build_id
+from onnx_light.runtime.registry import available_isas
+from onnx_light.runtime.tuning_cache import cached_tuning
+
+__all__ = ["describe_worker", "package_versions", "resolve_isa"]
+
+_PACKAGES = ("onnx-light-farm", "onnx", "numpy", "celery", "onnxruntime")
+
+
+def resolve_isa(name: str | None) -> str:
+    """The instruction set to run on this host: the one named, or its best."""
+    available = available_isas()
+    wanted = (name or "best").strip().lower()
+    if wanted == "best":
+        return available[-1]
+    if wanted not in available:
+        raise UsageError(f"This CPU cannot run --isa {name}. Choose from {', '.join(available)}.")
+    return wanted
+
+
+def package_versions() -> dict[str, str]:
+    versions = {"build": build_id(), "python": platform.python_version()}
+    for package in _PACKAGES:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            continue
+    return versions
+
+
+def describe_worker(
+    name: str, slots: Sequence[tuple[int, ...]], isa: str, *, probe: bool
+) -> WorkerInfo:
+    cpu = describe_cpu(isa, threads=len(slots[0]))
+    probe_seconds = None
+    if probe:
+        from onnx_light.measure.probe import probe_speed
+
+        probe_seconds = probe_speed(slots[0], isa, cpu.id)
+    return WorkerInfo(
+        name=name,
+        host=socket.gethostname(),
+        cpu=cpu,
+        slots=len(slots),
+        cores=tuple(sorted(core for slot in slots for core in slot)),
+        protocol=PROTOCOL_VERSION,
+        versions=package_versions(),
+        cached_tuning={schema_key(*key): dict(v) for key, v in cached_tuning(cpu).items()},
+        probe_seconds=probe_seconds,
+    )
