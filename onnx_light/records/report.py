@@ -84,6 +84,8 @@ class Row(Struct, kw_only=True):
     speedup_vs_peer_interval: Interval | None = None
     # The reason given in the known-failures file, if this row failed and is listed there.
     known_failure: str | None = None
+    # What the tuned kernel compared with its parallel threshold; empty if unknown.
+    work_sizes: list[int] = []
 
 
 class SetMetrics(Struct, kw_only=True):
@@ -179,6 +181,7 @@ class Report(Struct, kw_only=True):
     started_at: str = ""
     rounds: int = 1
     search: str = "grid"
+    on_farm: bool = False
     strict: bool = False
     min_cases: int = 1
     peers: list[PeerSummary] = []

@@ -128,6 +128,8 @@ class Measurement(Struct, kw_only=True, omit_defaults=True):
     error: str | None = None
     verified: bool | None = None
     uses_kernel: bool | None = None
+    # What the tuned kernel compared with its parallel threshold; empty if unknown.
+    work_sizes: list[int] = []
     input_shapes: Shapes | None = None
     case_hash: str | None = None
     materialization_seconds: _Seconds | None = None

@@ -1,0 +1,1 @@
+"""Pure statistics: criteria, intervals and verdicts."""
