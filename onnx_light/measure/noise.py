@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median, quantiles
 
 __all__ = ["NoiseWatch", "sample_warnings"]
@@ -64,9 +65,11 @@ class NoiseWatch:
         self._start = self._take_reading()
 
     def warnings(self, samples: Sequence[float]) -> list[str]:
-        return [*sample_warnings(samples), *self.machine_warnings()]
+        return [*sample_warnings(samples), *self._machine_warnings]
 
-    def machine_warnings(self) -> list[str]:
+    @cached_property
+    def _machine_warnings(self) -> list[str]:
+        """Read once, so that sets which shared the phase share its warnings."""
         start, end = self._start, self._take_reading()
         elapsed = end.seconds - start.seconds
         waits = (end.waited_seconds.get(t, 0) - was for t, was in start.waited_seconds.items())
