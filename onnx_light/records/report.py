@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from onnx_light.records.comparison import Comparison
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.task import NATIVE, Parameters, Shapes, Status
 
@@ -185,6 +186,8 @@ class Report(Struct, kw_only=True):
     strict: bool = False
     min_cases: int = 1
     peers: list[PeerSummary] = []
+    # With `--against PYTHON`: the other build is A, and this one is B.
+    build_comparison: Comparison | None = None
     warnings: list[str] = []
     # The run's exit code, and one sentence for each reason why it is not 0.
     exit_code: int = 0

@@ -1,0 +1,82 @@
+"""Two sets of measurements, case by case: A is the reference, and B is judged against it."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.task import Status
+
+__all__ = [
+    "COMPARISON_SCHEMA_VERSION",
+    "CaseChange",
+    "Change",
+    "Comparison",
+    "Side",
+    "StatusChange",
+]
+
+COMPARISON_SCHEMA_VERSION = 1
+
+# `inconclusive` is for a case with a single round, which says nothing about its noise.
+Change: TypeAlias = Literal["faster", "slower", "unchanged", "inconclusive"]
+
+
+class Side(Struct, kw_only=True):
+    """Where one half of the measurements came from."""
+
+    label: str
+    run_id: str
+    started_at: str = ""
+    build: str | None = None
+    rounds: int = 1
+    cpus: list[CpuDescriptor] = []
+
+
+class CaseChange(Struct, kw_only=True):
+    """A case that both sides completed on the same data."""
+
+    name: str
+    cpu_id: str
+    a_seconds: float
+    b_seconds: float
+    # B's time ÷ A's: above 1, B is slower.
+    ratio: float
+    # The intervals of all cases hold together, 95 times in 100.
+    interval: tuple[float, float] | None = None
+    verdict: Change = "inconclusive"
+    regression: bool = False
+    rounds: int = 1
+
+
+class StatusChange(Struct, kw_only=True):
+    """A case that ended differently on the two sides."""
+
+    name: str
+    cpu_id: str
+    a_status: Status
+    b_status: Status
+    error: str | None = None
+
+
+class Comparison(Struct, kw_only=True):
+    """B against A, with the outcome of the regression gate if one was asked for."""
+
+    schema_version: int = COMPARISON_SCHEMA_VERSION
+    a: Side
+    b: Side
+    # The rounds were measured back to back, so the machine's drift cancels.
+    paired: bool = False
+    geometric_mean: float | None = None
+    counts: dict[str, int] = {}
+    # The largest changes first.
+    cases: list[CaseChange] = []
+    appeared: list[str] = []
+    vanished: list[str] = []
+    status_changed: list[StatusChange] = []
+    # Cases whose `case_hash` differs; their times are not compared.
+    data_changed: list[str] = []
+    threshold_percent: float | None = None
+    warnings: list[str] = []
+    exit_code: int = 0
+    problems: list[str] = []

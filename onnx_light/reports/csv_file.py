@@ -1,0 +1,31 @@
+"""CSV: UTF-8, one line of headers, and no cell that a spreadsheet would run."""
+
+import csv
+import math
+from pathlib import Path
+
+from onnx_light.records.comparison import Comparison
+from onnx_light.records.report import Report
+from onnx_light.reports.columns import Value, backend_grid, comparison_grid
+from onnx_light.reports.wording import printable
+
+__all__ = ["write_csv"]
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def _cell(value: Value) -> Value:
+    if isinstance(value, str):
+        text = printable(value, keep="\n")
+        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_csv(record: Report | Comparison, path: Path) -> None:
+    grid = backend_grid(record) if isinstance(record, Report) else comparison_grid(record)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(grid.header)
+        writer.writerows(map(_cell, row) for row in grid.rows)

@@ -1,0 +1,109 @@
+"""What a report says to people about tuning: each set's metrics, the winner and the advice."""
+
+from onnx_light.records.report import Report, SetMetrics, TuningComparison
+from onnx_light.reports.blocks import (
+    Bad,
+    Block,
+    Caution,
+    Column,
+    Command,
+    Faint,
+    Good,
+    Section,
+    speedup_cell,
+    tabulate,
+)
+from onnx_light.reports.views import set_values
+from onnx_light.reports.wording import (
+    counted,
+    format_interval,
+    format_parameters,
+    format_ratio,
+    format_seconds,
+)
+
+__all__ = ["tuning_sections", "tuning_title", "tuning_verdict", "tuning_verdicts"]
+
+_VERDICT_TONES = {"faster": Good, "slower": Bad, "inconclusive": Caution, "baseline": str}
+
+
+def _set_name(metrics: SetMetrics, tuning: TuningComparison) -> str:
+    marks = {
+        "default": metrics is tuning.values[0],
+        "selected": metrics.selected,
+        "pruned": metrics.pruned,
+        "timed out": metrics.timed_out,
+    }
+    said = ", ".join(mark for mark, applies in marks.items() if applies)
+    name = set_values(metrics) + (f" ({said})" if said else "")
+    if metrics.selected and tuning.verdict == "faster":
+        return Good(name)
+    return Faint(name) if metrics.pruned else name
+
+
+def _set_columns(tuning: TuningComparison) -> list[Column[SetMetrics]]:
+    columns: list[Column[SetMetrics]] = [
+        Column(", ".join(tuning.parameter_names), lambda m: _set_name(m, tuning), numeric=False),
+        Column("average\nlatency", lambda m: format_seconds(m.average)),
+        Column("sum of\nlatency", lambda m: format_seconds(m.sum)),
+        Column("median\nlatency", lambda m: format_seconds(m.median)),
+        Column("max\nlatency", lambda m: format_seconds(m.max_latency)),
+        Column("average\nspeedup", lambda m: speedup_cell(m.average_speedup, m.speedup_interval)),
+        Column("median\nspeedup", lambda m: speedup_cell(m.median_speedup, m.speedup_interval)),
+        Column("max\nspeedup", lambda m: speedup_cell(m.max_speedup, m.speedup_interval)),
+    ]
+    if any(metrics.speedup_interval for metrics in tuning.values):
+        columns.append(Column("95% range", lambda m: format_interval(m.speedup_interval)))
+    return columns
+
+
+def tuning_title(report: Report, cpu_id: str) -> str:
+    tuning = report.tuning_by_cpu[cpu_id]
+    where = f" on {cpu_id}" if len(report.cpus) > 1 else ""
+    return f"Tuning {tuning.kernel} {tuning.element_type} ({tuning.implementation}){where}"
+
+
+def tuning_sections(report: Report) -> list[Section]:
+    return [
+        Section(
+            tuning_title(report, cpu_id),
+            [
+                f"Ranked by {tuning.criterion}, over the cases that use the kernel: "
+                f"{tuning.cases_using_kernel:,} of {report.selected:,}.",
+                tabulate(tuning.values, _set_columns(tuning)),
+            ],
+        )
+        for cpu_id, tuning in report.tuning_by_cpu.items()
+    ]
+
+
+def tuning_verdict(tuning: TuningComparison) -> str:
+    if tuning.selected_parameters is None:
+        return Bad("No set could be selected.")
+    text = f"Selected {format_parameters(tuning.selected_parameters)}"
+    if tuning.verdict is None:
+        return Caution(f"{text}: not confirmed.")
+    if tuning.verdict == "baseline":
+        return f"{text}: the baseline."
+    text += f": {tuning.verdict}"
+    if (confirmed := tuning.confirmation) and confirmed.speedup is not None:
+        facts = [f"95% range {format_interval(confirmed.interval)}"] if confirmed.interval else []
+        facts.append(counted(confirmed.rounds, "paired round"))
+        text += f", {format_ratio(confirmed.speedup)} when measured again ({', '.join(facts)})"
+    return _VERDICT_TONES[tuning.verdict](f"{text}.")
+
+
+def tuning_verdicts(report: Report) -> list[Block]:
+    blocks: list[Block] = []
+    for cpu_id, tuning in report.tuning_by_cpu.items():
+        if len(report.cpus) > 1:
+            blocks.append(f"On {cpu_id}:")
+        blocks.append(tuning_verdict(tuning))
+        note = tuning.confirmation.note if tuning.confirmation else None
+        if note and note not in tuning.advice:
+            blocks.append(Faint(note))
+        if tuning.advice:
+            blocks.append(tuning.advice)
+        if tuning.persist_command:
+            blocks.append(Command(tuning.persist_command))
+    return blocks

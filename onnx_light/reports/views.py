@@ -1,0 +1,114 @@
+"""The report's rows, regrouped in the ways that several formats need."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, TypeVar
+
+from onnx_light.records.report import Report, Row, SetMetrics, TuningComparison
+from onnx_light.records.task import FAILURES, NATIVE
+
+__all__ = [
+    "DescriptorLine",
+    "across_descriptors",
+    "fails_run",
+    "grouped",
+    "metrics_of",
+    "native_rows",
+    "peer_rows",
+    "set_label",
+    "set_speedup",
+    "set_values",
+    "warning_groups",
+]
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def native_rows(report: Report) -> list[Row]:
+    return [row for row in report.cases if row.runtime == NATIVE]
+
+
+def peer_rows(report: Report) -> dict[tuple[str, str], Row]:
+    """The peer's row for each case name and descriptor id."""
+    return {
+        (row.name, row.cpu_id): row
+        for row in report.cases
+        if row.runtime != NATIVE and row.set_index == 0
+    }
+
+
+def fails_run(row: Row, report: Report) -> bool:
+    if row.runtime != NATIVE or row.known_failure is not None:
+        return False
+    return row.status in FAILURES or (report.strict and row.status in ("timeout", "unsupported"))
+
+
+def warning_groups(report: Report) -> list[tuple[str, list[Row]]]:
+    """Each of the rows' warnings with the rows that carry it, the commonest first."""
+    groups: dict[str, list[Row]] = {}
+    for row in report.cases:
+        for warning in row.warnings:
+            groups.setdefault(warning, []).append(row)
+    return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+
+def metrics_of(row: Row, report: Report) -> SetMetrics | None:
+    tuning = report.tuning_by_cpu.get(row.cpu_id)
+    if tuning is None or row.runtime != NATIVE or not 0 <= row.set_index < len(tuning.values):
+        return None
+    return tuning.values[row.set_index]
+
+
+def set_speedup(metrics: SetMetrics, tuning: TuningComparison) -> float | None:
+    """The set's gain over the baseline, by the comparison's criterion."""
+    field = tuning.criterion.replace("-", "_")
+    value, baseline = getattr(metrics, field, None), getattr(tuning.values[0], field, None)
+    if field.endswith("_speedup"):
+        return value
+    return baseline / value if value and baseline else None
+
+
+def set_values(row_or_set: Row | SetMetrics) -> str:
+    return ", ".join(map(str, row_or_set.parameters.values()))
+
+
+def set_label(row: Row) -> str:
+    """Baselines share a label, since each descriptor may resolve `default` to its own values."""
+    return set_values(row) if row.set_index else "default"
+
+
+class DescriptorLine(NamedTuple):
+    """One case under one set, with its row on each of the report's descriptors."""
+
+    name: str
+    label: str
+    rows: list[Row | None]
+
+    def latency(self, position: int) -> float | None:
+        row = self.rows[position]
+        return row.median_seconds if row and row.status == "completed" else None
+
+    def same_data(self, position: int) -> bool:
+        first, other = self.rows[0], self.rows[position]
+        return first is None or other is None or first.case_hash == other.case_hash
+
+    def speedup(self, position: int) -> float | None:
+        """Over the first descriptor."""
+        first, other = self.latency(0), self.latency(position)
+        return first / other if first and other and self.same_data(position) else None
+
+
+def across_descriptors(report: Report) -> list[DescriptorLine]:
+    lines = []
+    for name, of_case in grouped(native_rows(report), lambda row: row.name).items():
+        for label, rows in grouped(of_case, set_label).items():
+            by_cpu = {row.cpu_id: row for row in rows}
+            lines.append(DescriptorLine(name, label, [by_cpu.get(cpu.id) for cpu in report.cpus]))
+    return lines

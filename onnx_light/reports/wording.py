@@ -1,0 +1,94 @@
+"""Numbers, shapes and users' text, as people read them."""
+
+from collections.abc import Iterable, Mapping
+
+from onnx_light.records.task import Parameters, Shapes
+
+__all__ = [
+    "MISSING",
+    "counted",
+    "format_bytes",
+    "format_change",
+    "format_counts",
+    "format_interval",
+    "format_parameters",
+    "format_ratio",
+    "format_seconds",
+    "format_shapes",
+    "printable",
+    "some_of",
+]
+
+MISSING = "-"
+
+_TIME_UNITS = ((1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"))
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
+
+
+def format_seconds(seconds: float | None) -> str:
+    if seconds is None:
+        return MISSING
+    if seconds == 0:
+        return "0 s"
+    for scale, unit in _TIME_UNITS:
+        if seconds < 999.5 * scale:
+            return f"{_three_digits(seconds / scale)} {unit}"
+    return f"{_three_digits(seconds)} s"
+
+
+def format_bytes(count: int | None) -> str:
+    if count is None:
+        return MISSING
+    return f"{count / 2**20:.4g} MiB" if count >= 2**20 else f"{count / 2**10:.4g} KiB"
+
+
+def _ratio(ratio: float) -> str:
+    return _three_digits(ratio) if ratio >= 0.1 else f"{ratio:.2g}"
+
+
+def format_ratio(ratio: float | None) -> str:
+    return MISSING if ratio is None else f"{_ratio(ratio)}×"
+
+
+def format_interval(interval: tuple[float, float] | None) -> str:
+    return "" if interval is None else f"{_ratio(interval[0])}–{_ratio(interval[1])}"
+
+
+def format_change(ratio: float) -> str:
+    return f"{ratio - 1:+z.1%}"
+
+
+def format_shapes(shapes: Shapes | None) -> str:
+    """`x[2,3] y[3]`, with a bar between data sets."""
+    return " | ".join(
+        " ".join(name + str(shape or []).replace(" ", "") for name, shape in data_set.items())
+        for data_set in shapes or ()
+    )
+
+
+def format_parameters(parameters: Parameters) -> str:
+    return ", ".join(f"{name}={value}" for name, value in parameters.items())
+
+
+def format_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Iterable[str], limit: int = 3) -> str:
+    distinct = list(dict.fromkeys(names))
+    rest = f" and {len(distinct) - limit:,} more" if len(distinct) > limit else ""
+    return ", ".join(distinct[:limit]) + rest
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Spell out whatever a terminal would obey or XML would refuse, except what is in `keep`."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
