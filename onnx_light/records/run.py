@@ -55,6 +55,8 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     confirm: bool = True
     # Gains and losses below this many percent are not called one.
     noise_floor: float = 2.0
+    # The most time that confirmation spends on a descriptor, once it has its fewest rounds.
+    confirm_seconds: float = 20.0
     search: str = "grid"
     threads: int | None = None
     isa: str | None = None

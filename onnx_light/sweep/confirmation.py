@@ -90,7 +90,9 @@ def _overhead(row: Row) -> float:
     return max(0.0, untimed) / max(1, len(row.round_seconds)) + _DISPATCH_SECONDS
 
 
-def _confirm(plan: RunPlan, target: Target, winner: int, counted: list[_Pair]) -> Steps[Confirmation]:
+def _confirm(
+    plan: RunPlan, target: Target, winner: int, counted: list[_Pair]
+) -> Steps[Confirmation]:
     options = plan.options
     allowed = options.confirm_seconds * _FIRST_LOOK_SHARE / min(LOOKS)
     pairs = _choose_cases(counted, options.criterion, allowed)

@@ -25,7 +25,7 @@ _KEPT_SHARE = 1 / 3
 _CLEAR_LOSS = 1.5
 _LARGEST_HEAT = 32
 # Each set has buffers of its own, which for large cases limits a heat.
-_HEAT_BYTES = 2**31
+_HEAT_BYTES = 2**32
 # A set's measured time per case in the first heats; it grows as the field shrinks.
 _FIRST_SECONDS = 0.002
 _FEWEST_ITERATIONS = 2
