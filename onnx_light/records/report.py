@@ -82,6 +82,7 @@ class Row(Struct, kw_only=True):
     speedup_interval: Interval | None = None
     # The median time through the Python call, from which the ratio to onnxruntime is taken.
     call_seconds: float | None = None
+    round_call_seconds: list[float] = []
     speedup_vs_peer_interval: Interval | None = None
     # The reason given in the known-failures file, if this row failed and is listed there.
     known_failure: str | None = None

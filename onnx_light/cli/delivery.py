@@ -1,0 +1,36 @@
+"""Handing a report to the user."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+
+from onnx_light.cli.console import print_error, print_json, print_text
+from onnx_light.records.report import Report
+from onnx_light.sweep.export import export
+
+__all__ = ["deliver", "print_report"]
+
+
+def deliver(report: Report, outputs: Sequence[Path], as_json: bool) -> NoReturn:
+    """Write the files, print the report, and exit as the run did."""
+    export(report, outputs)
+    print_report(report, as_json)
+    for problem in report.problems:
+        print_error(problem)
+    raise typer.Exit(report.exit_code)
+
+
+def print_report(report: Report, as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+        return
+    from onnx_light.reports.text import render_text
+
+    terminal = sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if terminal else None
+    print_text(render_text(report, width=width, color=terminal and not os.environ.get("NO_COLOR")))

@@ -1,0 +1,1 @@
+"""Stored runs: the only truth about what has been measured."""

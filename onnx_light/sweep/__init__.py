@@ -1,0 +1,1 @@
+"""From options to a report: the matrix, its dispatch and the collector."""

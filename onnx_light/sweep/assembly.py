@@ -1,0 +1,98 @@
+"""A stored run as a report."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from onnx_light.analysis.peers import compare_with_peer
+from onnx_light.analysis.ranking import rank_sets
+from onnx_light.analysis.regression import compare_builds
+from onnx_light.records.report import Report, Row
+from onnx_light.records.run import RunPlan
+from onnx_light.records.task import NATIVE, OTHER_BUILD, CaseRef, Cell
+from onnx_light.store.run_store import RunStore
+from onnx_light.sweep.outcome import judge
+from onnx_light.sweep.rows import empty_row, fill_row
+
+__all__ = ["assemble_report"]
+
+
+def assemble_report(store: RunStore) -> Report:
+    plan, findings = store.plan, store.findings
+    options = plan.options
+    rows = list(_rows(store))
+    report = Report(
+        run_id=plan.run_id,
+        name_regex=options.query.regex,
+        mode=options.query.mode,
+        include_big=options.query.include_big,
+        repeat=_common(target.limits.repeat for target in plan.targets),
+        warmup=_common(target.limits.warmup for target in plan.targets),
+        max_repeat_time=plan.targets[0].limits.max_repeat_time,
+        timeout_seconds=options.timeout,
+        save_models=options.save_models,
+        selected=len(plan.cases),
+        timed_out=sum(row.timed_out for row in rows),
+        counts=dict(Counter(row.status for row in rows)),
+        collection_seconds=plan.collection_seconds,
+        total_seconds=findings.total_seconds,
+        versions=plan.versions,
+        cpus=[target.cpu for target in plan.targets],
+        cases=rows,
+        started_at=plan.started_at,
+        rounds=options.rounds,
+        search=options.search,
+        strict=options.strict,
+        min_cases=options.min_cases,
+        warnings=list(findings.warnings),
+    )
+    if plan.tuned:
+        rank_sets(report, plan.tuned, options.criterion, findings.confirmations)
+    if len(plan.runtimes) > 1:
+        compare_with_peer(report, plan.runtimes[1])
+    if OTHER_BUILD in plan.runtimes:
+        report.build_comparison = compare_builds(report, options.fail_on_regression)
+    judge(report, plan, finished=findings.finished)
+    return report
+
+
+def _rows(store: RunStore) -> Iterator[Row]:
+    plan = store.plan
+    measured, models = store.measurements("grid"), store.models()
+    pruned = {cpu_id: set(indices) for cpu_id, indices in store.findings.pruned.items()}
+    for case in plan.cases:
+        rows = [
+            empty_row(plan, target, case, set_index, runtime)
+            for target in plan.targets
+            for set_index in range(len(target.sets))
+            for runtime in plan.runtimes
+        ]
+        for row in rows:
+            cells = (
+                Cell(case.name, row.set_index, row.cpu_id, row.runtime, "grid", index)
+                for index in range(plan.options.rounds)
+            )
+            # Popped, so that a large run is not held twice.
+            if rounds := [measured.pop(cell) for cell in cells if cell in measured]:
+                fill_row(row, rounds, plan.options.rounds)
+            elif row.set_index in pruned.get(row.cpu_id, ()):
+                row.status = "pruned"
+            if row.status == "completed" and row.runtime == NATIVE:
+                row.model_path = models.get(case.name)
+        _settle_kernel_use(plan, case, rows)
+        yield from rows
+
+
+def _settle_kernel_use(plan: RunPlan, case: CaseRef, rows: list[Row]) -> None:
+    """Using the kernel is the case's property, also for a row that ended before it could tell."""
+    if plan.tuned is None:
+        return
+    ours = [row for row in rows if row.runtime == NATIVE]
+    told = [row.uses_kernel for row in ours if row.uses_kernel is not None]
+    uses = any(told) if told else plan.tuned.kernel in case.operators
+    for row in ours:
+        row.uses_kernel = uses
+
+
+def _common(values: Iterable[int]) -> int | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None
