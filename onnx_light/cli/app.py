@@ -2,6 +2,11 @@
 
 import typer
 
+from onnx_light.cli.backend import backend
+from onnx_light.cli.report import report
+from onnx_light.cli.resume import resume
+from onnx_light.cli.runs import runs
+
 __all__ = ["app"]
 
 app = typer.Typer(
@@ -11,3 +16,8 @@ app = typer.Typer(
     rich_markup_mode="rich",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+app.command(rich_help_panel="Measure")(backend)
+app.command(rich_help_panel="Measure")(resume)
+app.command(rich_help_panel="Results")(runs)
+app.command(rich_help_panel="Results")(report)

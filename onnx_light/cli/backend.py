@@ -98,6 +98,9 @@ def backend(
         bool,
         _option(_TUNING, "--confirm/--no-confirm", None, "Measure the winner again for a verdict."),
     ] = True,
+    max_confirm_time: Annotated[
+        float, _option(_TUNING, "--max-confirm-time", "SECONDS", "The limit of that second look.")
+    ] = 20.0,
     noise_floor: Annotated[
         float, _option(_TUNING, "--noise-floor", "PCT", "Nothing below this is called a gain.")
     ] = 2.0,
@@ -189,6 +192,7 @@ def backend(
         criterion=criterion,
         rounds=rounds,
         confirm=confirm,
+        confirm_seconds=max_confirm_time,
         noise_floor=noise_floor,
         search=search,
         threads=threads,

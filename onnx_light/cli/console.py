@@ -7,11 +7,12 @@ from collections.abc import Iterable
 __all__ = ["print_error", "print_json", "print_text", "print_warnings"]
 
 
-def print_text(text: str) -> None:
+def print_text(text: str, encoding: str | None = None) -> None:
     """Print a result. A reader that has left, such as `head`, does not fail the command."""
-    encoding = sys.stdout.encoding or "utf-8"
+    data = f"{text.rstrip()}\n".encode(encoding or sys.stdout.encoding, "replace")
     try:
-        print(text.rstrip("\n").encode(encoding, "replace").decode(encoding), flush=True)
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
@@ -20,9 +21,7 @@ def print_json(value: object) -> None:
     """Print records or plain data as strict JSON, which is UTF-8 whatever the locale."""
     import msgspec
 
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8")
-    print_text(msgspec.json.format(msgspec.json.encode(value), indent=2).decode())
+    print_text(msgspec.json.format(msgspec.json.encode(value), indent=2).decode(), "utf-8")
 
 
 def print_warnings(warnings: Iterable[str]) -> None:

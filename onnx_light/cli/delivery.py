@@ -9,8 +9,9 @@ from typing import NoReturn
 
 import typer
 
-from onnx_light.cli.console import print_error, print_json, print_text
+from onnx_light.cli.console import print_error, print_text
 from onnx_light.records.report import Report
+from onnx_light.reports.json_file import encode_report
 from onnx_light.sweep.export import export
 
 __all__ = ["deliver", "print_report"]
@@ -27,7 +28,7 @@ def deliver(report: Report, outputs: Sequence[Path], as_json: bool) -> NoReturn:
 
 def print_report(report: Report, as_json: bool) -> None:
     if as_json:
-        print_json(report)
+        print_text(encode_report(report).decode(), encoding="utf-8")
         return
     from onnx_light.reports.text import render_text
 

@@ -43,6 +43,8 @@ def describe_worker(
     name: str, slots: Sequence[tuple[int, ...]], isa: str, *, probe: bool
 ) -> WorkerInfo:
     cpu = describe_cpu(isa, threads=len(slots[0]))
+    warnings: list[str] = []
+    cached = cached_tuning(cpu, warn=warnings.append)
     probe_seconds = None
     if probe:
         from onnx_light.measure.probe import probe_speed
@@ -56,6 +58,7 @@ def describe_worker(
         cores=tuple(sorted(core for slot in slots for core in slot)),
         protocol=PROTOCOL_VERSION,
         versions=package_versions(),
-        cached_tuning={schema_key(*key): dict(v) for key, v in cached_tuning(cpu).items()},
+        cached_tuning={schema_key(*key): dict(v) for key, v in cached.items()},
         probe_seconds=probe_seconds,
+        warnings=tuple(warnings),
     )

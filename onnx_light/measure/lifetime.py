@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import sys
+import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,8 @@ def detach(parent_pid: int, keep_open: Collection[int]) -> None:
     # A collection would pause a timed Python call, and finalise objects whose files we close.
     gc.disable()
     die_with_parent(parent_pid)
+    # Whatever holds for the whole run, such as a damaged tuning cache, the collector says once.
+    warnings.simplefilter("ignore")
     faulthandler.disable()
     signal.set_wakeup_fd(-1)
     for number in signal.valid_signals():

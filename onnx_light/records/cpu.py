@@ -39,6 +39,8 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     cached_tuning: dict[str, dict[str, int]] = {}
     # The time of one fixed piece of work, to tell apart hosts that claim the same descriptor.
     probe_seconds: float | None = None
+    # About its tuning cache: damage, or entries that do not apply.
+    warnings: tuple[str, ...] = ()
 
 
 def schema_key(kernel: str, element_type: str) -> str:

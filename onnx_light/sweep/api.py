@@ -25,6 +25,7 @@ _ALIASES = {
     "parameter": "parameters",
 }
 _REPEATABLE = frozenset(_ALIASES.values())
+_ALIASES["max_confirm_time"] = "confirm_seconds"
 _QUERY_FIELDS = frozenset(CaseQuery.__struct_fields__)
 _KEYWORDS = {*_QUERY_FIELDS, *RunOptions.__struct_fields__, *_ALIASES, "outputs"} - {"query"}
 

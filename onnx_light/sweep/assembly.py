@@ -42,6 +42,7 @@ def assemble_report(store: RunStore) -> Report:
         rounds=options.rounds,
         search=options.search,
         strict=options.strict,
+        on_farm=plan.broker is not None,
         min_cases=options.min_cases,
         warnings=list(findings.warnings),
     )
@@ -49,7 +50,7 @@ def assemble_report(store: RunStore) -> Report:
         rank_sets(report, plan.tuned, options.criterion, findings.confirmations)
     if len(plan.runtimes) > 1:
         compare_with_peer(report, plan.runtimes[1])
-    if OTHER_BUILD in plan.runtimes:
+    if OTHER_BUILD in plan.runtimes and findings.finished:
         report.build_comparison = compare_builds(report, options.fail_on_regression)
     judge(report, plan, finished=findings.finished)
     return report

@@ -31,6 +31,7 @@ def check_options(options: RunOptions) -> RunOptions:
     _check_count("--max-tasks-per-child", options.max_tasks_per_child, 0)
     _check_seconds("--timeout", options.timeout)
     _check_seconds("--max-repeat-time", options.max_repeat_time)
+    _check_seconds("--max-confirm-time", options.confirm_seconds)
     _check_percent("--noise-floor", options.noise_floor)
     _check_percent("--fail-on-regression", options.fail_on_regression)
     against = _resolve_peer(options.against)

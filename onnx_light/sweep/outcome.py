@@ -42,9 +42,9 @@ def judge(report: Report, plan: RunPlan, *, finished: bool) -> None:
         if comparison.selected_parameters is None:
             message = f"No parameter set can be selected on {cpu_id}. {comparison.advice}"
             add_problem(report, ExitCode.FAILED, message.strip())
-    if report.build_comparison and plan.options.fail_on_regression is not None:
-        for problem in report.build_comparison.problems:
-            add_problem(report, ExitCode.FAILED, problem)
+    if builds := report.build_comparison:
+        for problem in builds.problems:
+            add_problem(report, ExitCode(builds.exit_code), problem)
     if report.save_models is not None:
         unsaved = [row for row in ours if row.status == "completed" and row.model_path is None]
         if unsaved:

@@ -9,8 +9,8 @@ from pathlib import Path
 from onnx_light.analysis.regression import rounds_needed
 from onnx_light.cases.bundles import check_bundle_sizes
 from onnx_light.cases.known_failures import read_known_failures
-from onnx_light.cases.selection import select_cases
-from onnx_light.errors import TooFewCasesError, UsageError
+from onnx_light.cases.selection import require_cases, select_cases
+from onnx_light.errors import UsageError
 from onnx_light.measure.host import package_versions
 from onnx_light.measure.other_build import describe_other_build
 from onnx_light.records.cpu import CpuDescriptor, schema_key
@@ -54,12 +54,7 @@ def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
     if options.known_failures is not None:
         names = [case.name for case in cases]
         known_failures = read_known_failures(Path(options.known_failures), names)
-    if len(cases) < options.min_cases:
-        raise TooFewCasesError(
-            f"{len(cases):,} case(s) selected, but --min-cases is {options.min_cases:,}. Either "
-            "the filters (--regex, --exclude, --source, --mode) drop more than you meant, or the "
-            "corpus is smaller than it should be; --list shows what is left."
-        )
+    require_cases(len(cases), options.min_cases)
     # Resolving `default` can only merge sets, so this is an upper bound for one descriptor.
     _check_size(len(cases) * options.rounds * (len(tuning.sets({})) if tuning else 1))
     _check_gate(options, len(cases))

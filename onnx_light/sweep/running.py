@@ -157,7 +157,7 @@ def _run_stages(collector: Collector) -> None:
         dropped = frozenset(pruned.get(target.cpu.id, ()))
         tasks[target.cpu.id] = grid_tasks(plan, target, dropped)
         total += count_grid_tasks(plan, target, dropped)
-    collector.measure(tasks, total, "measuring")
+    collector.measure(tasks, total, "Measuring")
     if plan.tuned and plan.options.confirm:
         confirm_selection(collector)
 

@@ -38,7 +38,7 @@ def run_steps(
                 yield cpu_id, end.value
         if not tasks:
             return
-        total = sum(len(task.trials) for of_cpu in tasks.values() for task in of_cpu)
+        total = sum(map(len, tasks.values()))
         collector.measure(tasks, total, label)
         stored = collector.measurements(stage)
         outcomes = {
