@@ -1,0 +1,101 @@
+"""Loading a case from a folder in ONNX's test-data layout, or from a bare model."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from onnx_light.cases.case import Case, DataSet, Value
+from onnx_light.cases.layout import (
+    CaseError,
+    data_set_folders,
+    find_model,
+    read_tolerances,
+    value_files,
+)
+from onnx_light.cases.protos import read_model, read_value, required_inputs
+from onnx_light.cases.seeded.inputs import seeded_inputs
+
+__all__ = ["read_case"]
+
+
+def read_case(name: str, path: Path, dims: Mapping[str, int], seed: int = 0) -> Case:
+    """`path` is a case folder or a model file. A model without data sets gets seeded inputs."""
+    is_folder = path.is_dir()
+    model_path = find_model(path) if is_folder else path
+    model = read_model(model_path)
+    folders = data_set_folders(path) if is_folder else []
+    if folders:
+        data_sets = [_read_data_set(folder, model.graph) for folder in folders]
+        return Case(name, model, data_sets, *read_tolerances(path))
+    try:
+        return Case(name, model, [DataSet(seeded_inputs(model, dims, name, seed), None)])
+    except CaseError as error:
+        raise CaseError(f"{model_path}: {error}") from None
+
+
+def _read_data_set(folder: Path, graph: onnx.GraphProto) -> DataSet:
+    files = value_files(folder, "input")
+    required = required_inputs(graph)
+    # Files may also override initialisers that are listed as inputs.
+    slots = required if len(files) <= len(required) else list(graph.input)
+    _check_count(folder, "input", len(files), len(required), len(slots))
+    inputs = _read_values(files, slots, graph.input)
+    if missing := [value.name for value in required if value.name not in inputs]:
+        raise CaseError(f"{folder} has no file for the input {missing[0]!r}. Add one.")
+    if not (files := value_files(folder, "output")):
+        return DataSet(inputs, None)
+    _check_count(folder, "output", len(files), len(graph.output), len(graph.output))
+    outputs = _read_values(files, graph.output, graph.output, check=False)
+    return DataSet(inputs, [outputs[value.name] for value in graph.output])
+
+
+def _check_count(folder: Path, role: str, count: int, least: int, most: int) -> None:
+    if count < least:
+        path = folder / f"{role}_{count}.pb"
+        raise CaseError(f"{path} is missing: the model has {least} {role}s. Restore it.")
+    if count > most:
+        path = folder / f"{role}_{most}.pb"
+        raise CaseError(f"{path} is one too many: the model has {most} {role}s. Remove it.")
+
+
+def _read_values(
+    files: Sequence[Path],
+    slots: Sequence[onnx.ValueInfoProto],
+    declared: Sequence[onnx.ValueInfoProto],
+    check: bool = True,
+) -> dict[str, Value]:
+    """Match files to the graph by name if each bears a name of its own there, else by position."""
+    slots = slots[: len(files)]
+    read = [read_value(path, slot.type) for path, slot in zip(files, slots, strict=True)]
+    by_name = {value.name: value for value in declared}
+    names = [name for name, _ in read]
+    if len(by_name.keys() & names) == len(files):
+        slots = [by_name[name] for name in names]
+    values = {}
+    for path, slot, (_, value) in zip(files, slots, read, strict=True):
+        if check:
+            _check_input(path, value, slot)
+        values[slot.name] = value
+    return values
+
+
+def _check_input(path: Path, value: Value, slot: onnx.ValueInfoProto) -> None:
+    """Blame the file for an input that does not fit, before a kernel gets the blame."""
+    declared = slot.type.tensor_type
+    if not isinstance(value, np.ndarray) or not declared.elem_type:
+        return
+    element_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+    if element_type != declared.elem_type:
+        found, wanted = map(onnx.TensorProto.DataType.Name, (element_type, declared.elem_type))
+        raise CaseError(f"{path} holds {found}, but the input {slot.name!r} is {wanted}.")
+    sizes = [dim.dim_value if dim.dim_value > 0 else "?" for dim in declared.shape.dim]
+    if sizes and (
+        len(sizes) != value.ndim
+        or any(size not in ("?", actual) for size, actual in zip(sizes, value.shape, strict=True))
+    ):
+        raise CaseError(
+            f"{path} has the shape {list(value.shape)}, but the input {slot.name!r} has "
+            f"[{', '.join(map(str, sizes))}]."
+        )

@@ -1,0 +1,40 @@
+"""From a reference to the case itself, whatever its source."""
+
+from onnx_light.cases.builtin import builtin_cases
+from onnx_light.cases.case import Case
+from onnx_light.cases.corpus.cache import cache_folder, ensure_node_case
+from onnx_light.cases.discovery import path_of
+from onnx_light.cases.folders import read_case
+from onnx_light.cases.layout import CaseError
+from onnx_light.records.task import CaseRef
+
+__all__ = ["load_case", "prepare_case", "warm_case_imports"]
+
+
+def warm_case_imports() -> None:
+    """Do once, before forking, what each measuring process would otherwise repeat."""
+    import numpy.random  # noqa: F401
+    import onnx.reference.ops  # noqa: F401
+
+    builtin_cases()
+    cache_folder()
+
+
+def prepare_case(ref: CaseRef) -> None:
+    """Do the slow work that must not count towards the timeout: build or repair the node cache."""
+    if ref.source == "node":
+        ensure_node_case(ref.name)
+
+
+def load_case(ref: CaseRef, seed: int = 0) -> Case:
+    """Build or read the case. Only generated inputs depend on `seed`."""
+    if ref.source == "user":
+        return read_case(ref.name, path_of(ref), ref.dims, seed)
+    if ref.source == "node":
+        folder = cache_folder() / ref.name
+        if not folder.is_dir() or folder.name != ref.name:
+            ensure_node_case(ref.name)
+        return read_case(ref.name, folder, {})
+    if (builtin := builtin_cases().get(ref.name)) is None:
+        raise CaseError(f"This build has no built-in case {ref.name}.")
+    return builtin.materialize(seed)

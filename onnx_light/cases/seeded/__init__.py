@@ -1,0 +1,1 @@
+"""Seeded, valid inputs for a model that comes without any."""

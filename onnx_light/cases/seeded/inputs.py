@@ -1,0 +1,148 @@
+"""Making the inputs: the same on every machine, and valid for the operators that read them."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+import psutil
+
+from onnx_light.cases.case import Value
+from onnx_light.cases.layout import CaseError
+from onnx_light.cases.protos import required_inputs
+from onnx_light.cases.seeded.dimensions import input_shape, tensor_type
+from onnx_light.cases.seeded.hints import Hints, read_hints
+from onnx_light.cases.seeded.ranges import Range, valid_range
+from onnx_light.cases.seeded.settings import valid_setting
+from onnx_light.cases.seeded.uses import Shape, Uses
+from onnx_light.cases.tensors import is_floating
+
+__all__ = ["seeded_inputs"]
+
+_SEQUENCE_LENGTH = 3
+# No operator is configured by more elements than twice a rank.
+_LARGEST_SETTING = 64
+_CHUNK = 1 << 18
+_WORDS = np.array(["alpha", "beta", "gamma delta", "Epsilon", "zeta", "été"], dtype=object)
+
+
+def seeded_inputs(
+    model: onnx.ModelProto, dims: Mapping[str, int], name: str, seed: int
+) -> dict[str, Value]:
+    slots = required_inputs(model.graph)
+    shapes = {slot.name: input_shape(slot, dims) for slot in slots}
+    _check_memory(slots, shapes)
+    uses, hints = Uses(model, shapes), read_hints(model)
+    inputs = {}
+    for slot in slots:
+        try:
+            inputs[slot.name] = _remembered(slot, shapes[slot.name], hints, dims)
+        except LookupError:
+            entropy = hashlib.sha256(ascii((name, slot.name, seed)).encode()).digest()
+            random = np.random.default_rng(int.from_bytes(entropy))
+            inputs[slot.name] = _Maker(slot, shapes[slot.name], uses, hints, random).value(
+                slot.type
+            )
+    return inputs
+
+
+def _dtype(slot: onnx.ValueInfoProto) -> np.dtype:
+    try:
+        return onnx.helper.tensor_dtype_to_np_dtype(tensor_type(slot.type).elem_type)
+    except KeyError:
+        raise CaseError(
+            f"no data can be made for the input {slot.name!r}, whose element type is unknown. "
+            "Put a test_data_set_0 folder beside the model."
+        ) from None
+
+
+def _check_memory(slots: list[onnx.ValueInfoProto], shapes: Mapping[str, Shape]) -> None:
+    sizes = {slot.name: math.prod(shapes[slot.name]) * _dtype(slot).itemsize for slot in slots}
+    # Outputs and intermediate results need room too.
+    allowed = psutil.virtual_memory().available // 2
+    if sum(sizes.values()) > allowed:
+        largest = max(sizes, key=sizes.__getitem__)
+        raise CaseError(
+            f"its inputs need {sum(sizes.values()) >> 20:,} MiB of memory ({largest!r} has the "
+            f"shape {list(shapes[largest])}), and the limit is {allowed >> 20:,} MiB, half of what "
+            "is free. Give it smaller dimensions."
+        )
+
+
+def _remembered(
+    slot: onnx.ValueInfoProto, shape: Shape, hints: Hints, dims: Mapping[str, int]
+) -> Value:
+    """The value that a saved model kept, unless the model or --dim now asks for another."""
+    value = hints.value(slot)
+    if isinstance(value, np.ndarray):
+        fits = value.shape == shape or not (dims or tensor_type(slot.type).HasField("shape"))
+        if not fits or value.dtype != _dtype(slot):
+            raise LookupError(slot.name)
+    return value
+
+
+class _Maker:
+    """Makes the tensors of one input."""
+
+    def __init__(
+        self,
+        slot: onnx.ValueInfoProto,
+        shape: Shape,
+        uses: Uses,
+        hints: Hints,
+        random: np.random.Generator,
+    ) -> None:
+        self._name, self._dtype, self._shape = slot.name, _dtype(slot), shape
+        self._uses = list(uses.of(slot.name))
+        self._saved_range = hints.ranges.get(slot.name)
+        self._random = random
+
+    def value(self, declared: onnx.TypeProto) -> Value:
+        match declared.WhichOneof("value"):
+            case "sequence_type":
+                return [
+                    self.value(declared.sequence_type.elem_type) for _ in range(_SEQUENCE_LENGTH)
+                ]
+            case "optional_type":
+                return self.value(declared.optional_type.elem_type)
+            case "map_type":
+                by_text = declared.map_type.key_type == onnx.TensorProto.STRING
+                keys = _WORDS[:_SEQUENCE_LENGTH] if by_text else range(_SEQUENCE_LENGTH)
+                return {key: self.value(declared.map_type.value_type) for key in keys}
+        return self._tensor()
+
+    def _tensor(self) -> np.ndarray:
+        size = math.prod(self._shape)
+        if self._dtype.kind == "O":
+            return self._random.choice(_WORDS, size).reshape(self._shape)
+        if size <= _LARGEST_SETTING and (setting := valid_setting(self._uses, self._shape)):
+            return np.array(setting).astype(self._dtype).reshape(self._shape)
+        low, high = self._range()
+        tensor = np.empty(size, self._dtype)
+        for start in range(0, size, _CHUNK):
+            tensor[start : start + _CHUNK] = self._draw(low, high, min(_CHUNK, size - start))
+        return tensor.reshape(self._shape)
+
+    def _range(self) -> Range:
+        if needed := valid_range(self._uses):
+            return needed
+        if "mask" in self._name.lower():
+            # Nothing is masked out: a row that is masked entirely has no softmax.
+            return 1, 1
+        if self._saved_range and self._saved_range[0] <= self._saved_range[1]:
+            return self._saved_range
+        if is_floating(self._dtype):
+            return (0.5, 2) if self._dtype.name.endswith("e8m0fnu") else (-1, 1)
+        # An integer whose use is out of sight may still become an index.
+        return (0, 127) if self._dtype in (np.int8, np.uint8) else (0, 1)
+
+    def _draw(self, low: float, high: float, count: int) -> np.ndarray:
+        if is_floating(self._dtype):
+            return self._random.random(count, np.float32) * (high - low) + low
+        low, high = math.ceil(low), math.floor(high)
+        if self._dtype.kind in "iu":
+            limits = np.iinfo(self._dtype)
+            low, high = (min(max(end, limits.min), limits.max) for end in (low, high))
+        wide = np.uint64 if self._dtype == np.uint64 else np.int64
+        return self._random.integers(low, max(low, high), count, wide, endpoint=True)
