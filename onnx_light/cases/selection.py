@@ -14,7 +14,7 @@ from onnx_light.errors import TooFewCasesError, UsageError, did_you_mean
 from onnx_light.records.run import CaseQuery
 from onnx_light.records.task import CaseRef
 
-__all__ = ["Selection", "select_cases"]
+__all__ = ["Selection", "require_cases", "select_cases"]
 
 _BIG = "_big_"
 _SOURCES = ("builtin", "node")
@@ -58,6 +58,18 @@ def select_cases(query: CaseQuery) -> Selection:
     from onnx_light.cases.inspection import inspect_user_cases
 
     return Selection(*inspect_user_cases(cases, query.dims))
+
+
+def require_cases(count: int, min_cases: int) -> None:
+    """The tripwire before a run: `count` cases were selected."""
+    if min_cases < 1:
+        raise UsageError(f"--min-cases is {min_cases}. Give 1 or more: an empty run cannot pass.")
+    if count < min_cases:
+        raise TooFewCasesError(
+            f"{count} {'case was' if count == 1 else 'cases were'} selected, below the floor of "
+            f"{min_cases} (--min-cases). Probably the corpus is truncated, or --regex, --exclude, "
+            "--source or --mode leaves out more than you meant; --list shows the names."
+        )
 
 
 def _choice(flag: str, given: str, known: Sequence[str]) -> str:

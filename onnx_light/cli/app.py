@@ -3,6 +3,7 @@
 import typer
 
 from onnx_light.cli.backend import backend
+from onnx_light.cli.corpus import corpus
 from onnx_light.cli.report import report
 from onnx_light.cli.resume import resume
 from onnx_light.cli.runs import runs
@@ -21,3 +22,4 @@ app.command(rich_help_panel="Measure")(backend)
 app.command(rich_help_panel="Measure")(resume)
 app.command(rich_help_panel="Results")(runs)
 app.command(rich_help_panel="Results")(report)
+app.add_typer(corpus, name="corpus", rich_help_panel="Cases")
