@@ -11,7 +11,8 @@ from support.cli import parse_strictly, run_cli, run_json
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 
-FIRST_COLUMNS = """name kind tag status timed_out error parameter_name parameter_value baseline_value
+FIRST_COLUMNS = """
+name kind tag status timed_out error parameter_name parameter_value baseline_value
 speedup data_sets input_shapes model_path mode repeat warmup max_repeat_time timeout_seconds
 collection_seconds materialization_seconds setup_seconds warmup_seconds run_seconds mean_seconds
 min_seconds max_seconds total_seconds iteration_seconds""".split()  # noqa: SIM905
