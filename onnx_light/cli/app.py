@@ -3,6 +3,7 @@
 import typer
 
 from onnx_light.cli.backend import backend
+from onnx_light.cli.compare import compare
 from onnx_light.cli.corpus import corpus
 from onnx_light.cli.report import report
 from onnx_light.cli.resume import resume
@@ -22,4 +23,5 @@ app.command(rich_help_panel="Measure")(backend)
 app.command(rich_help_panel="Measure")(resume)
 app.command(rich_help_panel="Results")(runs)
 app.command(rich_help_panel="Results")(report)
+app.command(rich_help_panel="Results")(compare)
 app.add_typer(corpus, name="corpus", rich_help_panel="Cases")

@@ -10,6 +10,7 @@ from typing import NoReturn
 import typer
 
 from onnx_light.cli.console import print_error, print_text
+from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
 from onnx_light.reports.json_file import encode_report
 from onnx_light.sweep.export import export
@@ -26,7 +27,7 @@ def deliver(report: Report, outputs: Sequence[Path], as_json: bool) -> NoReturn:
     raise typer.Exit(report.exit_code)
 
 
-def print_report(report: Report, as_json: bool) -> None:
+def print_report(report: Report | Comparison, as_json: bool) -> None:
     if as_json:
         print_text(encode_report(report).decode(), encoding="utf-8")
         return

@@ -57,6 +57,8 @@ class StatusChange(Struct, kw_only=True):
     a_status: Status
     b_status: Status
     error: str | None = None
+    # B's reason from --known-failures, which keeps the case from failing the gate.
+    known_failure: str | None = None
 
 
 class Comparison(Struct, kw_only=True):

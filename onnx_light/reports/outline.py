@@ -1,5 +1,6 @@
 """What a report says to people about the run as a whole: its set-up, outcome and troubles."""
 
+from onnx_light.records.comparison import Comparison
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report, Row
 from onnx_light.records.task import FAILURES, NATIVE
@@ -23,6 +24,7 @@ __all__ = [
     "describe_cpu",
     "failure_sections",
     "headline",
+    "opening",
     "setup_lines",
     "verdicts",
     "warning_sections",
@@ -79,6 +81,19 @@ def verdicts(report: Report) -> list[Block]:
     if report.build_comparison:
         blocks += comparison_verdict(report.build_comparison)
     return blocks + tuning_verdicts(report)
+
+
+def opening(record: Report | Comparison) -> list[Block]:
+    """For the formats that put the answer first; these also give the reasons for a failure."""
+    if isinstance(record, Comparison):
+        blocks = comparison_verdict(record)
+    elif record.exit_code:
+        blocks = [headline(record), *verdicts(record)]
+    else:
+        blocks = [*verdicts(record), headline(record)]
+    if record.problems:
+        blocks.append(Listing([Item(Bad(problem)) for problem in record.problems]))
+    return blocks
 
 
 def warning_sections(report: Report) -> list[Section]:

@@ -24,9 +24,10 @@ from onnx_light.reports.wording import (
 
 __all__ = [
     "change_sections",
-    "change_table_section",
     "comparison_sections",
     "comparison_verdict",
+    "comparison_warnings",
+    "membership_sections",
     "side_lines",
 ]
 
@@ -87,12 +88,12 @@ def _columns(comparison: Comparison) -> list[Column[CaseChange]]:
     return [*columns, Column("change", lambda c: format_change(c.ratio)), verdict]
 
 
-def change_table_section(comparison: Comparison, title: str, cases: list[CaseChange]) -> Section:
+def _change_section(comparison: Comparison, title: str, cases: list[CaseChange]) -> Section:
     unchanged = all(case.verdict == "unchanged" for case in cases)
     return Section(title, [tabulate(cases, _columns(comparison))], bulky=unchanged)
 
 
-def _membership_sections(comparison: Comparison) -> list[Section]:
+def membership_sections(comparison: Comparison) -> list[Section]:
     statuses = [
         Item(f"{change.name}: {change.a_status} → {change.b_status}", change.error or "")
         for change in comparison.status_changed
@@ -114,18 +115,15 @@ def change_sections(comparison: Comparison) -> list[Section]:
     still = [case for case in comparison.cases if case.verdict == "unchanged"]
     tables = {f"Changes{against}, the largest first": moved, f"Unchanged{against}": still}
     return [
-        *(
-            change_table_section(comparison, title, cases)
-            for title, cases in tables.items()
-            if cases
-        ),
-        *_membership_sections(comparison),
+        *(_change_section(comparison, title, cases) for title, cases in tables.items() if cases),
+        *membership_sections(comparison),
     ]
 
 
+def comparison_warnings(comparison: Comparison) -> list[Section]:
+    warnings = Listing(list(map(Item, comparison.warnings)))
+    return [Section(Caution("Warnings"), [warnings])] if comparison.warnings else []
+
+
 def comparison_sections(comparison: Comparison) -> list[Section]:
-    sections = change_sections(comparison)
-    if comparison.warnings:
-        warnings = Listing(list(map(Item, comparison.warnings)))
-        sections.append(Section(Caution("Warnings"), [warnings]))
-    return sections
+    return [*change_sections(comparison), *comparison_warnings(comparison)]

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from onnx_light.errors import UsageError, did_you_mean
+from onnx_light.errors import UsageError
 from onnx_light.files import replacing
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
@@ -18,6 +18,9 @@ _WRITERS = {
     ".csv": "csv_file:write_csv",
     ".xlsx": "xlsx:write_xlsx",
     ".json": "json_file:write_json",
+    ".html": "html_file:write_html",
+    ".md": "markdown:write_markdown",
+    ".xml": "junit:write_junit",
 }
 
 
@@ -27,8 +30,7 @@ def _writer_name(path: Path) -> str:
     except KeyError:
         cause = f"unknown extension {path.suffix}" if path.suffix else "it has no extension"
         raise UsageError(
-            f"Cannot write {path}: {cause}. Use one of {' '.join(_WRITERS)}."
-            + did_you_mean(path.suffix, [s for s in _WRITERS if s[:3] == path.suffix[:3].lower()])
+            f"Cannot write {path}: {cause}. Use one of {', '.join(_WRITERS)} (JUnit)."
         ) from None
 
 
@@ -53,13 +55,17 @@ def _obstacle(target: Path) -> str | None:
         return f"it is not writable ({error.strerror})"
 
 
-def check_outputs(paths: Iterable[Path | str]) -> None:
+def check_outputs(paths: Iterable[Path | str], inputs: Iterable[str] = ()) -> None:
+    """`inputs` are files that must not be overwritten."""
+    kept = {_target(Path(path)) for path in inputs}
     seen: set[Path] = set()
     for path in map(Path, paths):
         _writer_name(path)
         target = _target(path)
         if obstacle := _obstacle(target):
             raise UsageError(f"Cannot write {path}: {obstacle}. Give --output another path.")
+        if target in kept:
+            raise UsageError(f"The output {path} is also an input. Give --output another path.")
         if target in seen:
             raise UsageError(f"The output {path} is given twice. Name each file once.")
         seen.add(target)

@@ -16,7 +16,7 @@ from onnx_light.reports.outline_comparison import (
 )
 from onnx_light.reports.wording import printable
 
-__all__ = ["render_comparison_text", "render_text"]
+__all__ = ["render_sections", "render_text"]
 
 _COLOURS = {"good": "32", "bad": "31", "caution": "33", "faint": "2"}
 _BOLD = "1"
@@ -25,23 +25,22 @@ _GAP = "  "
 _WIDEST_PIPED_NAME = 64
 
 
-def render_text(report: Report, *, width: int | None = None, color: bool = False) -> str:
-    """With no `width`, as for a pipe, every row and every sentence is one line."""
-    return _Page(width, color).render(
-        Section(f"Run {report.run_id}", [*map(Faint, setup_lines(report))]),
-        *body_sections(report),
-        Section("", [headline(report), *verdicts(report)]),
-    )
-
-
-def render_comparison_text(
-    comparison: Comparison, *, width: int | None = None, color: bool = False
+def render_text(
+    record: Report | Comparison, *, width: int | None = None, color: bool = False
 ) -> str:
-    return _Page(width, color).render(
-        Section("", [*side_lines(comparison)]),
-        *comparison_sections(comparison),
-        Section("", comparison_verdict(comparison)),
-    )
+    """With no `width`, as for a pipe, every row and every sentence is one line."""
+    if isinstance(record, Report):
+        head = Section(f"Run {record.run_id}", [*map(Faint, setup_lines(record))])
+        body, outcome = body_sections(record), [headline(record), *verdicts(record)]
+    else:
+        head = Section("", [*side_lines(record)])
+        body, outcome = comparison_sections(record), comparison_verdict(record)
+    return render_sections(head, *body, Section("", outcome), width=width, color=color)
+
+
+def render_sections(*sections: Section, width: int | None = None, color: bool = False) -> str:
+    """Any command's paragraphs and tables, in the look of a report."""
+    return _Page(width, color).render(*sections)
 
 
 def _cells(text: str) -> int:

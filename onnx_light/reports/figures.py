@@ -1,0 +1,191 @@
+"""The geometry of the page's pictures. Positions are percentages; the template draws them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from onnx_light.records.comparison import Comparison
+from onnx_light.records.report import Interval, PeerSummary, Report, Row
+from onnx_light.reports.blocks import speedup_cell, tone_of
+from onnx_light.reports.views import across_descriptors, native_rows
+from onnx_light.reports.wording import format_interval, format_ratio, format_seconds
+
+__all__ = [
+    "Forest",
+    "Mark",
+    "Phases",
+    "RatioScale",
+    "Strip",
+    "comparison_forest",
+    "descriptor_forest",
+    "peer_forest",
+    "phase_bars",
+    "speedup_strip",
+]
+
+_MOST_STRIPS = 40
+_MOST_PHASE_BARS = 12
+_SERIES_COLOURS = 6
+# The finest of these that gives no more than `_MOST_TICKS` labels the axis.
+_TICK_LADDERS = (
+    [round(0.5 + step * 0.02, 2) for step in range(76)],
+    [round(0.5 + step * 0.05, 2) for step in range(31)],
+    [round(0.5 + step * 0.1, 1) for step in range(16)],
+    [0.25, 0.35, 0.5, 0.7, 1, 1.5, 2, 3, 4],
+    [2.0**power for power in range(-8, 9)],
+    [10.0**power for power in range(-3, 4)],
+)
+_MOST_TICKS = 9
+
+
+class RatioScale:
+    """A logarithmic axis that holds 1, so that half and double lie equally far from it."""
+
+    def __init__(self, ratios: Iterable[float]) -> None:
+        logs = [-0.03, 0.03, *(math.log(min(max(ratio, 1e-3), 1e3)) for ratio in ratios)]
+        margin = (max(logs) - min(logs)) * 0.07
+        self._low, self._high = min(logs) - margin, max(logs) + margin
+
+    def __call__(self, ratio: float) -> float:
+        share = (math.log(max(ratio, 1e-300)) - self._low) / (self._high - self._low)
+        return round(100 * min(max(share, 0), 1), 2)
+
+    @property
+    def ticks(self) -> list[float]:
+        low, high = math.exp(self._low), math.exp(self._high)
+        for ladder in _TICK_LADDERS:
+            ticks = [tick for tick in ladder if low <= tick <= high]
+            if ladder[0] <= low and high <= ladder[-1] and len(ticks) <= _MOST_TICKS:
+                break
+        return ticks
+
+
+class Mark(NamedTuple):
+    ratio: float
+    interval: Interval | None
+    # A tone, or a series: the class that colours it.
+    colour: str
+
+    @property
+    def text(self) -> str:
+        return format_ratio(self.ratio)
+
+    @property
+    def range_text(self) -> str:
+        return format_interval(self.interval)
+
+
+class Strip(NamedTuple):
+    label: str
+    marks: list[Mark]
+
+
+@dataclass
+class Forest:
+    """Ratios with their intervals, a strip for each name, around the line of no change."""
+
+    title: str
+    caption: str
+    strips: list[Strip]
+    legend: list[tuple[str, str]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if len(self.strips) > _MOST_STRIPS:
+            half = _MOST_STRIPS // 2
+            self.caption += f" Of {len(self.strips):,}, the {half} at each end are drawn."
+            self.strips = self.strips[:half] + self.strips[-half:]
+        marks = [mark for strip in self.strips for mark in strip.marks]
+        ratios = [mark.ratio for mark in marks]
+        # A wild interval runs off the edge, rather than squeezing all the others.
+        low, high = min(ratios, default=1) / 1.5, max(ratios, default=1) * 1.5
+        ends = [min(max(end, low), high) for mark in marks for end in mark.interval or ()]
+        self.scale = RatioScale(ratios + ends)
+
+
+def speedup_strip(label: str, speedup: float, interval: Interval | None) -> Strip:
+    return Strip(label, [Mark(speedup, interval, tone_of(speedup_cell(speedup, interval)))])
+
+
+def _ascending(strips: Iterable[Strip]) -> list[Strip]:
+    return sorted((strip for strip in strips if strip.marks), key=lambda s: s.marks[0].ratio)
+
+
+def peer_forest(report: Report, peer: PeerSummary) -> Forest:
+    where = f" on {peer.cpu_id}" if len(report.cpus) > 1 else ""
+    return Forest(
+        f"Against {peer.runtime}{where}",
+        f"The time of {peer.runtime} ÷ ours: to the right of the line, we are faster.",
+        _ascending(
+            speedup_strip(row.name, row.speedup_vs_peer, row.speedup_vs_peer_interval)
+            for row in native_rows(report)
+            if row.speedup_vs_peer and row.cpu_id == peer.cpu_id and not row.set_index
+        ),
+    )
+
+
+def descriptor_forest(report: Report) -> Forest:
+    colours = {at: f"series-{(at - 1) % _SERIES_COLOURS}" for at in range(1, len(report.cpus))}
+    strips = (
+        Strip(line.name, [Mark(x, None, colours[at]) for at in colours if (x := line.speedup(at))])
+        for line in across_descriptors(report)
+        if line.label == "default"
+    )
+    return Forest(
+        "Descriptors side by side",
+        f"Speedup over {report.cpus[0].id}, case by case.",
+        _ascending(strips),
+        [(colour, report.cpus[at].id) for at, colour in colours.items()],
+    )
+
+
+def comparison_forest(comparison: Comparison) -> Forest:
+    tones = {"faster": "good", "slower": "bad"}
+    several = len(comparison.b.cpus) > 1
+    strips = _ascending(
+        Strip(
+            f"{case.name} on {case.cpu_id}" if several else case.name,
+            [Mark(case.ratio, case.interval, tones.get(case.verdict, ""))],
+        )
+        for case in comparison.cases
+    )
+    whose = "This build's time ÷ the other's" if comparison.paired else "B's time ÷ A's"
+    caption = f"{whose}, with 95% intervals that hold together: to the right is slower."
+    return Forest("Change by case", caption, strips[::-1])
+
+
+class PhaseBar(NamedTuple):
+    label: str
+    total: str
+    # Each phase's share of the bar, and its time.
+    parts: list[tuple[float, str]]
+
+
+class Phases(NamedTuple):
+    names: Sequence[str]
+    bars: list[PhaseBar]
+
+
+def _phase_times(row: Row) -> list[float]:
+    times = (row.materialization_seconds, row.setup_seconds, row.warmup_seconds, row.run_seconds)
+    return [time or 0.0 for time in times]
+
+
+def _phase_bar(label: str, times: Sequence[float]) -> PhaseBar:
+    parts = [(round(100 * time / sum(times), 2), format_seconds(time)) for time in times]
+    return PhaseBar(label, format_seconds(sum(times)), parts)
+
+
+def phase_bars(report: Report) -> Phases:
+    """The whole run, then its longest cases at their default values."""
+
+    def label(row: Row) -> str:
+        return f"{row.name} on {row.cpu_id}" if len(report.cpus) > 1 else row.name
+
+    rows = [row for row in native_rows(report) if sum(_phase_times(row)) > 0]
+    longest = sorted((r for r in rows if not r.set_index), key=lambda r: -sum(_phase_times(r)))
+    bars = [_phase_bar(label(row), _phase_times(row)) for row in longest[:_MOST_PHASE_BARS]]
+    if len(rows) > 1:
+        totals = [sum(times) for times in zip(*map(_phase_times, rows), strict=True)]
+        bars.insert(0, _phase_bar(f"All {len(rows):,} rows", totals))
+    return Phases(("materialize", "setup", "warm-up", "measured"), bars)
