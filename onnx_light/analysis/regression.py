@@ -112,7 +112,7 @@ def _differences(
         if left_out := [cpu.id for cpu in source.cpus if cpu not in used]:
             yield f"Only {letter} ran on {_some(left_out)}, which is left out."
         if source.report.counts.get("pending"):
-            yield f"{letter} is incomplete: finish it with `onnx-light resume {source.report.run_id}`."
+            yield f"{letter} is incomplete: run `onnx-light resume {source.report.run_id}`."
     if a.report.run_id == b.report.run_id and all(old == new for old, new in cpus):
         yield "A and B are the same run, on the same descriptor."
 
