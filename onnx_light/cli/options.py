@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-__all__ = ["Broker", "Json", "KnownFailures", "Outputs"]
+from onnx_light.errors import UsageError
+
+__all__ = ["Broker", "Json", "KnownFailures", "Outputs", "require_broker"]
 
 Json = Annotated[
     bool,
@@ -40,3 +42,9 @@ KnownFailures = Annotated[
         rich_help_panel="Pass or fail",
     ),
 ]
+
+
+def require_broker(url: str | None) -> str:
+    if not url:
+        raise UsageError("No broker is given. Add --broker redis://HOST, or set ONNX_LIGHT_BROKER.")
+    return url

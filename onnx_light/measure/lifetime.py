@@ -16,11 +16,12 @@ import psutil
 
 from onnx_light.machine.memory import available_bytes
 
-__all__ = ["CAN_PIN", "confine", "cores_in_use", "detach", "die_with_parent"]
+__all__ = ["CAN_PIN", "adopt_orphans", "confine", "cores_in_use", "detach", "die_with_parent"]
 
 CAN_PIN = sys.platform == "linux"
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
 # The rest is left to the host, the worker and the page cache.
 _MEMORY_SHARE = 0.75
 _libc = ctypes.CDLL(None)
@@ -32,6 +33,12 @@ def die_with_parent(parent_pid: int) -> None:
     # The parent may have died before the request was in place.
     if os.getppid() != parent_pid:
         os._exit(1)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of every descendant whose own parent dies."""
+    if sys.platform == "linux":
+        _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def detach(parent_pid: int, keep_open: Collection[int]) -> None:

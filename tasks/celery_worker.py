@@ -1,0 +1,79 @@
+"""Celery's worker, with a heartbeat that says which tasks it holds."""
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from celery import signals
+from celery.apps import worker as celery_worker
+from celery.exceptions import SecurityWarning
+from celery.worker import state
+
+from onnx_light.measure.supervisor import Slot
+from onnx_light.records.cpu import WorkerInfo, schema_key
+from onnx_light.runtime.tuning_cache import cached_tuning
+from onnx_light.tasks.app import create_app
+from onnx_light.tasks.delays import Delays
+from onnx_light.tasks.execution import Executor
+from onnx_light.tasks.messages import Presence
+from onnx_light.tasks.pool import TaskPool
+from onnx_light.tasks.uplink import Uplink
+
+__all__ = ["run_celery_worker"]
+
+
+class _Worker(celery_worker.Worker):
+    def install_platform_tweaks(self, worker: Any) -> None:
+        # Not Celery's restart on SIGHUP, which would run `sys.argv` again.
+        celery_worker.install_worker_term_handler(worker)
+        celery_worker.install_worker_term_hard_handler(worker)
+        celery_worker.install_worker_int_handler(worker)
+
+
+def _with_current_tuning(info: WorkerInfo) -> WorkerInfo:
+    # What is wrong with the cache was said at the start.
+    cached = cached_tuning(info.cpu, warn=lambda _: None)
+    tuning = {schema_key(*key): dict(values) for key, values in cached.items()}
+    return msgspec.structs.replace(info, cached_tuning=tuning)
+
+
+def run_celery_worker(
+    info: WorkerInfo,
+    slots: Sequence[Slot],
+    uplink: Uplink,
+    *,
+    max_tasks_per_child: int,
+    monitored: bool,
+) -> int:
+    """Serve until told to stop, and return the exit code. `monitored` feeds Flower and its kin."""
+    # Celery's warning about root concerns pickle, which this worker refuses.
+    warnings.simplefilter("ignore", SecurityWarning)
+    # A receiver here keeps Celery from setting up logging its own way.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    beats = itertools.count(1)
+
+    def announce(**_: Any) -> None:
+        held = {request.id for request in (*state.reserved_requests, *state.active_requests)}
+        uplink.announce(Presence(_with_current_tuning(info), next(beats), tuple(held)))
+
+    worker = _Worker(
+        app=create_app(Executor(info, slots, uplink), uplink),
+        hostname=info.name,
+        pool_cls=TaskPool,
+        concurrency=len(slots),
+        max_tasks_per_child=max_tasks_per_child or None,
+        quiet=True,
+        without_mingle=True,
+        without_gossip=True,
+        without_heartbeat=not monitored,
+    )
+    signals.worker_ready.connect(announce)
+    # On the event loop's timer, not in a thread: a worker that hangs must fall silent.
+    worker.timer.call_repeatedly(Delays.from_environment().heartbeat, announce)
+    try:
+        worker.start()
+    finally:
+        uplink.leave()
+    return worker.exitcode or 0

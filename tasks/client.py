@@ -1,0 +1,94 @@
+"""A run's side of the queue. The embedded pool and a Redis farm both implement it."""
+
+import itertools
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from onnx_light.errors import IncompleteError
+from onnx_light.measure.supervisor import longest_seconds
+from onnx_light.records.cpu import WorkerInfo
+from onnx_light.records.task import Task
+from onnx_light.tasks.delays import Delays
+from onnx_light.tasks.messages import Order, Presence, Reply
+
+__all__ = ["BrokerAwayError", "Client", "PoolOptions", "Survey"]
+
+# The hard limit stands this many heartbeats behind the supervisor's own, so that it strikes only
+# when the supervisor is stuck.
+_BACKSTOP_HEARTBEATS = 10
+
+
+class BrokerAwayError(IncompleteError):
+    """The broker cannot be used just now; it may come back."""
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    """The shape of the embedded pool."""
+
+    threads: int
+    isa: str
+    max_tasks_per_child: int = 0
+    peer_python: str | None = None
+    # False starts a new interpreter: slower, but safe in a caller that has threads.
+    fork: bool = True
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Where tasks are at one moment."""
+
+    workers: Sequence[Presence]
+    # This client's tickets that no worker has taken yet.
+    queued: frozenset[str]
+    # The broker had forgotten this client, so what is missing is not the fault of a task.
+    forgotten: bool = False
+
+
+class Client(ABC):
+    """Promises no delivery: the dispatcher notices what is lost and sends it again.
+
+    Any method but `close` may raise BrokerAwayError.
+    """
+
+    is_farm: bool
+
+    def __init__(self, run_id: str) -> None:
+        self.delays = Delays.from_environment()
+        # A resumed run is a new session, so leftovers of the interrupted one never reach it.
+        self.session = f"{run_id}-{secrets.token_hex(4)}"
+        self._numbers = itertools.count(1)
+
+    def new_order(self, task: Task, *, urgent: bool = False) -> Order:
+        time_limit = longest_seconds(task) + _BACKSTOP_HEARTBEATS * self.delays.heartbeat
+        return Order(f"{self.session}.{next(self._numbers)}", task, time_limit, urgent)
+
+    @abstractmethod
+    def workers(self) -> list[WorkerInfo]:
+        """All that are alive, those of other builds included."""
+
+    @abstractmethod
+    def submit(self, orders: Sequence[Order]) -> None:
+        """Queue each order for the workers of its task's descriptor."""
+
+    @abstractmethod
+    def receive(self, timeout: float) -> list[Reply]:
+        """All replies that have arrived; waits up to `timeout` seconds for the first."""
+
+    @abstractmethod
+    def send_files(self, task: Task) -> None:
+        """Answer NeedsFiles. Raises FarmError or OSError if the files cannot be read."""
+
+    @abstractmethod
+    def survey(self) -> Survey:
+        """Look at queues and workers. This is also the run's sign of life."""
+
+    @abstractmethod
+    def withdraw(self) -> None:
+        """Drop this client's queued tasks."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Leave nothing behind."""
