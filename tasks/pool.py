@@ -57,8 +57,9 @@ class _Pool(asynpool.AsynPool):
     def _event_process_exit(self, hub: Any, proc: Any) -> None:
         # The sentinel closes a moment before the process can be reaped. Celery would find it
         # alive, and leave the slot empty until its next round, up to five seconds later.
-        proc._popen.wait()
-        super()._event_process_exit(hub, proc)
+        # The event may also be a stale one, for a descriptor that a new process has taken over.
+        if proc._popen.wait(timeout=0.001) is not None:
+            super()._event_process_exit(hub, proc)
 
     def process_flush_queues(self, proc: Any) -> None:
         # Celery would wait 10 ms, twice, for more from a process that is dead.

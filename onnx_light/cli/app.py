@@ -8,6 +8,8 @@ from onnx_light.cli.corpus import corpus
 from onnx_light.cli.report import report
 from onnx_light.cli.resume import resume
 from onnx_light.cli.runs import runs
+from onnx_light.cli.worker import worker
+from onnx_light.cli.workers import workers
 
 __all__ = ["app"]
 
@@ -24,4 +26,6 @@ app.command(rich_help_panel="Measure")(resume)
 app.command(rich_help_panel="Results")(runs)
 app.command(rich_help_panel="Results")(report)
 app.command(rich_help_panel="Results")(compare)
+app.command(rich_help_panel="Farm")(worker)
+app.command(rich_help_panel="Farm")(workers)
 app.add_typer(corpus, name="corpus", rich_help_panel="Cases")

@@ -63,10 +63,11 @@ def worker_warnings(workers: Sequence[WorkerInfo], cpu_ids: Iterable[str]) -> li
 
 def _roster(workers: Sequence[WorkerInfo], warnings: list[str]) -> Roster:
     groups = sorted(_by_descriptor(workers).items())
+    own = dict.fromkeys(warning for worker in workers for warning in worker.warnings)
     return Roster(
         cpus=[group[0].cpu for _, group in groups],
         cached_tuning={cpu_id: _typical(group).cached_tuning for cpu_id, group in groups},
-        warnings=warnings,
+        warnings=[*warnings, *own],
     )
 
 
