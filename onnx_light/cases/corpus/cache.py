@@ -39,6 +39,8 @@ def _wheel_key() -> str:
     for path in (
         GENERATOR,
         package_folder("numpy") / "version.py",
+        package_folder("ml_dtypes") / "__init__.py",
+        *([package_folder("PIL") / "_version.py"] if find_spec("PIL") else []),
         *sorted(onnx.parent.glob("onnx[-_][0-9w]*.dist-info/RECORD")),
         *sorted(onnx.glob("backend/test/case/node/**/*.py")),
     ):

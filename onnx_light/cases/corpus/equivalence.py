@@ -6,8 +6,9 @@ from pathlib import Path
 import msgspec
 
 from onnx_light.cases.corpus.cache import package_folder
-from onnx_light.cases.corpus.differences import Difference, case_difference
-from onnx_light.cases.corpus.manifest import Manifest, read_manifest
+from onnx_light.cases.corpus.causes import likely_cause
+from onnx_light.cases.corpus.differences import case_difference
+from onnx_light.cases.corpus.manifest import read_manifest
 from onnx_light.cases.discovery import printable
 from onnx_light.cases.known_failures import read_known_failures
 from onnx_light.cases.layout import CaseError, data_set_folders, model_files, subfolders
@@ -70,7 +71,9 @@ def compare_corpora(
         else:
             close = difference.ulp is not None and difference.ulp <= max_ulp
             (result.ulp if close else result.different).append(name)
-            result.reasons[name] = difference.reason + _known_cause(name, difference, manifests)
+            result.reasons[name] = difference.reason + likely_cause(
+                name, difference.file, manifests
+            )
 
     failing = set(result.failing)
     for entry in known:
@@ -109,10 +112,3 @@ def _named_corpus(folder: Path) -> dict[str, Path]:
     if not cases:
         raise UsageError(f"The corpus {folder} is empty: it has no <name>/model.onnx. {advice}")
     return cases
-
-
-def _known_cause(name: str, difference: Difference, manifests: list[Manifest]) -> str:
-    entries = (manifest.cases[name] for manifest in manifests if name in manifest.cases)
-    if any(difference.file in entry.uninitialized for entry in entries):
-        return "; onnx's generator leaves this tensor uninitialised, and ours holds zeros"
-    return ""

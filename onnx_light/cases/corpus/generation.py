@@ -45,6 +45,8 @@ class Requirements:
 class _Versions(msgspec.Struct):
     onnx: str
     numpy: str
+    ml_dtypes: str | None
+    pillow: str | None
     registry_opset: int
 
 
@@ -85,6 +87,8 @@ def generate(folder: Path, requirements: Requirements, python: str | None = None
     manifest = Manifest(
         onnx_version=versions.onnx,
         numpy_version=versions.numpy,
+        ml_dtypes_version=versions.ml_dtypes,
+        pillow_version=versions.pillow,
         max_opset=max_opset,
         registry_opset=versions.registry_opset,
         case_count=len(cases),

@@ -7,6 +7,7 @@ This file is also run as a script by other interpreters, so it imports nothing b
 from __future__ import annotations
 
 import hashlib
+import importlib
 import json
 import os
 import sys
@@ -139,6 +140,13 @@ def _write_case(case: Any, folder: str, allocated: dict[int, np.ndarray]) -> dic
     }
 
 
+def _version_of(package: str) -> str | None:
+    try:
+        return importlib.import_module(package).__version__
+    except ImportError:
+        return None
+
+
 def _exit_with_parent() -> None:
     # The parent holds the other end of stdin, and never writes to it.
     os.read(0, 1)
@@ -151,6 +159,8 @@ def _main(folder: str) -> None:
     versions = {
         "onnx": onnx.__version__,
         "numpy": np.__version__,
+        "ml_dtypes": _version_of("ml_dtypes"),
+        "pillow": _version_of("PIL"),
         "registry_opset": onnx.defs.onnx_opset_version(),
     }
     print(json.dumps(versions), file=answers, flush=True)

@@ -40,6 +40,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     schema_version: int = MANIFEST_VERSION
     onnx_version: str
     numpy_version: str
+    # These two also shape some cases. None if the package was not installed.
+    ml_dtypes_version: str | None
+    pillow_version: str | None
     # The highest default-domain opset among the cases, and the highest that onnx defines.
     max_opset: int
     registry_opset: int

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_light.cases.corpus import NUMPY_PIN
-from onnx_light.cases.corpus.generation import Requirements, generate, is_release
+from onnx_light.cases.corpus.causes import doubts
+from onnx_light.cases.corpus.generation import Requirements, generate
 from onnx_light.cases.corpus.manifest import MANIFEST_FILE, Manifest, is_our_corpus, read_manifest
 from onnx_light.cases.corpus.swapping import drafting, swap_in
 from onnx_light.errors import UsageError
@@ -63,7 +63,7 @@ def materialize(path: Path, requirements: Requirements, python: str | None = Non
         registry_opset=manifest.registry_opset,
         hash=manifest.hash,
         uninitialized=uninitialized,
-        warnings=warnings + _doubts(manifest, requirements),
+        warnings=warnings + doubts(manifest, numpy_required=requirements.numpy is not None),
     )
 
 
@@ -103,18 +103,3 @@ def _copy(path: Path, into: Path) -> None:
         shutil.copytree(path, into / path.name, symlinks=True)
     else:
         shutil.copy2(path, into, follow_symlinks=False)
-
-
-def _doubts(manifest: Manifest, requirements: Requirements) -> list[str]:
-    doubts = []
-    if requirements.numpy is None and not is_release(manifest.numpy_version, NUMPY_PIN):
-        doubts.append(
-            f"numpy {manifest.numpy_version} is not the pinned {NUMPY_PIN}, so the last bits of "
-            "some expected outputs may differ. --require-numpy makes this an error."
-        )
-    if manifest.max_opset < manifest.registry_opset:
-        doubts.append(
-            f"onnx {manifest.onnx_version} defines opset {manifest.registry_opset}, but its cases "
-            f"end at {manifest.max_opset}: the newest operators have no test in this corpus."
-        )
-    return doubts

@@ -1,10 +1,11 @@
 """Replacing a whole folder, so that readers see the old one or the new one."""
 
 import ctypes
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 __all__ = ["drafting", "swap_in"]
@@ -14,13 +15,33 @@ _RENAME_EXCHANGE = 2
 
 
 @contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """A lock whose file goes with it, so that nothing is left in the user's folder."""
+    while True:
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            # The last holder may have removed the file while this process waited on it.
+            if not _still_at(file.fileno(), path):
+                continue
+            try:
+                yield
+                return
+            finally:
+                path.unlink(missing_ok=True)
+
+
+def _still_at(descriptor: int, path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    return False
+
+
+@contextmanager
 def drafting(folder: Path) -> Iterator[Path]:
     """Wait for other writers of `folder`, then yield an empty folder beside it."""
-    from filelock import FileLock
-
     folder.parent.mkdir(parents=True, exist_ok=True)
     scratch = folder.with_name(f".{folder.name}.draft")
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    with _locked(folder.with_name(f".{folder.name}.lock")):
         # A writer that was killed leaves its draft behind.
         shutil.rmtree(scratch, ignore_errors=True)
         try:

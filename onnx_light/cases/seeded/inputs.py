@@ -125,13 +125,12 @@ class _Maker:
         return tensor.reshape(self._shape)
 
     def _range(self) -> Range:
-        if needed := valid_range(self._uses):
-            return needed
-        if "mask" in self._name.lower():
+        needed = valid_range(self._uses)
+        if "mask" in self._name.lower() and (not needed or needed[0] <= 1 <= needed[1]):
             # Nothing is masked out: a row that is masked entirely has no softmax.
             return 1, 1
-        if self._saved_range and self._saved_range[0] <= self._saved_range[1]:
-            return self._saved_range
+        if known := self._saved_range or needed:
+            return known
         if is_floating(self._dtype):
             return (0.5, 2) if self._dtype.name.endswith("e8m0fnu") else (-1, 1)
         # An integer whose use is out of sight may still become an index.

@@ -62,6 +62,7 @@ _RULES: dict[tuple[str, int], Range | Callable[[Use], Range]] = {
     **{(name, 1): _ZERO for name in ("CumSum", "CumProd", "SequenceAt", "SequenceErase")},
     **{("QLinearConv", index): _POSITIVE for index in (1, 4, 6)},
     **{("QLinearMatMul", index): _POSITIVE for index in (1, 4, 6)},
+    ("Pack", 0): (0, 1),
     ("Acosh", 0): (1, 4),
     ("Pow", 1): (1, 3),
     ("BitShift", 1): (0, 7),

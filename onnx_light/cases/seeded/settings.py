@@ -104,7 +104,7 @@ _RULES: dict[tuple[str, int], tuple[_Rule, ...]] = {
     ("ConstantOfShape", 0): (_output_sizes, _all(2)),
     ("CenterCropPad", 1): (_output_sizes, _input_sizes),
     ("MaxUnpool", 2): (_output_sizes,),
-    ("Col2Im", 1): (_output_sizes,),
+    ("Unpack", 1): (_size_on_axis(-1),),
     ("Tile", 1): (_ratios, _all(1)),
     ("Upsample", 1): (_scales, _all(1)),
     ("Resize", 1): (
