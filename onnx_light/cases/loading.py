@@ -1,6 +1,5 @@
 """From a reference to the case itself, whatever its source."""
 
-from onnx_light.cases.builtin import builtin_cases
 from onnx_light.cases.case import Case
 from onnx_light.cases.corpus.cache import cache_folder, ensure_node_case
 from onnx_light.cases.discovery import path_of
@@ -15,6 +14,8 @@ def warm_case_imports() -> None:
     """Do once, before forking, what each measuring process would otherwise repeat."""
     import numpy.random  # noqa: F401
     import onnx.reference.ops  # noqa: F401
+
+    from onnx_light.cases.builtin import builtin_cases
 
     builtin_cases()
     cache_folder()
@@ -35,6 +36,9 @@ def load_case(ref: CaseRef, seed: int = 0) -> Case:
         if not folder.is_dir() or folder.name != ref.name:
             ensure_node_case(ref.name)
         return read_case(ref.name, folder, {})
+
+    from onnx_light.cases.builtin import builtin_cases
+
     if (builtin := builtin_cases().get(ref.name)) is None:
         raise CaseError(f"This build has no built-in case {ref.name}.")
     return builtin.materialize(seed)

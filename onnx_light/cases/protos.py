@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 _LARGEST_MODEL = 2**31 - 2**20
-_CONTAINERS = {
+_CONTAINERS: dict[str, Any] = {
     "sequence_type": onnx.SequenceProto,
     "optional_type": onnx.OptionalProto,
     "map_type": onnx.MapProto,

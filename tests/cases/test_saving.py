@@ -7,6 +7,7 @@ import pytest
 from onnx_light.cases.case import Case, DataSet
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.saving import model_file_name, serialize_model
+from onnx_light.cases.seeded.dimensions import symbolic_dimensions
 from onnx_light.cases.seeded.inputs import seeded_inputs
 from onnx_light.cases.selection import select_cases
 from onnx_light.cases.tensors import input_shapes
@@ -23,7 +24,8 @@ def test_every_saved_model_passes_the_full_check_and_reads_back(source):
         model = onnx.ModelProto.FromString(saved)
         assert model.graph.name == ref.name
         again = Case(ref.name, model, [DataSet(seeded_inputs(model, {}, ref.name, 0), None)])
-        assert input_shapes(again)[0] == input_shapes(case)[0], ref.name
+        if not symbolic_dimensions(model.graph):
+            assert input_shapes(again)[0] == input_shapes(case)[0], ref.name
 
 
 def saved_with(x, shape):

@@ -86,7 +86,7 @@ def _zeroed_allocations() -> Iterator[dict[int, np.ndarray]]:
     A case that never fills such an array would publish whatever the heap held, anew each time.
     """
     allocated: dict[int, np.ndarray] = {}
-    originals = np.empty, np.empty_like
+    originals = {"empty": np.empty, "empty_like": np.empty_like}
 
     def zeroing(allocate: Any) -> Any:
         def replacement(*arguments: Any, **keywords: Any) -> np.ndarray:
@@ -100,11 +100,11 @@ def _zeroed_allocations() -> Iterator[dict[int, np.ndarray]]:
 
         return replacement
 
-    np.empty, np.empty_like = map(zeroing, originals)
+    vars(np).update({name: zeroing(allocate) for name, allocate in originals.items()})
     try:
         yield allocated
     finally:
-        np.empty, np.empty_like = originals
+        vars(np).update(originals)
 
 
 def _never_filled(value: Any, allocated: dict[int, np.ndarray]) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -11,7 +12,7 @@ import psutil
 from onnx_light.cases.case import Value
 from onnx_light.cases.layout import CaseError
 from onnx_light.cases.protos import required_inputs
-from onnx_light.cases.seeded.dimensions import input_shape, tensor_type
+from onnx_light.cases.seeded.dimensions import input_shape, symbolic_dimensions, tensor_type
 from onnx_light.cases.seeded.hints import Hints, read_hints
 from onnx_light.cases.seeded.ranges import Range, valid_range
 from onnx_light.cases.seeded.settings import valid_setting
@@ -34,17 +35,17 @@ def seeded_inputs(
     shapes = {slot.name: input_shape(slot, dims) for slot in slots}
     _check_memory(slots, shapes)
     uses, hints = Uses(model, shapes), read_hints(model)
-    inputs = {}
-    for slot in slots:
-        try:
-            inputs[slot.name] = _remembered(slot, shapes[slot.name], hints, dims)
-        except LookupError:
-            entropy = hashlib.sha256(ascii((name, slot.name, seed)).encode()).digest()
-            random = np.random.default_rng(int.from_bytes(entropy))
-            inputs[slot.name] = _Maker(slot, shapes[slot.name], uses, hints, random).value(
-                slot.type
-            )
-    return inputs
+    kept = _still_fitting(slots, shapes, hints, dims)
+    if len(kept) < len(slots) and symbolic_dimensions(model.graph):
+        # Saved indices and shapes hold only for the sizes that they were saved with.
+        kept, hints = {}, Hints()
+
+    def make(slot: onnx.ValueInfoProto) -> Value:
+        entropy = hashlib.sha256(ascii((name, slot.name, seed)).encode()).digest()
+        random = np.random.default_rng(int.from_bytes(entropy))
+        return _Maker(slot, shapes[slot.name], uses, hints, random).value(slot.type)
+
+    return {slot.name: kept[slot.name] if slot.name in kept else make(slot) for slot in slots}
 
 
 def _dtype(slot: onnx.ValueInfoProto) -> np.dtype:
@@ -70,16 +71,26 @@ def _check_memory(slots: list[onnx.ValueInfoProto], shapes: Mapping[str, Shape])
         )
 
 
-def _remembered(
-    slot: onnx.ValueInfoProto, shape: Shape, hints: Hints, dims: Mapping[str, int]
-) -> Value:
-    """The value that a saved model kept, unless the model or --dim now asks for another."""
-    value = hints.value(slot)
-    if isinstance(value, np.ndarray):
-        fits = value.shape == shape or not (dims or tensor_type(slot.type).HasField("shape"))
-        if not fits or value.dtype != _dtype(slot):
-            raise LookupError(slot.name)
-    return value
+def _still_fitting(
+    slots: list[onnx.ValueInfoProto],
+    shapes: Mapping[str, Shape],
+    hints: Hints,
+    dims: Mapping[str, int],
+) -> dict[str, Value]:
+    """The values that a saved model kept, less those for which it or --dim now asks otherwise."""
+
+    def fits(value: Value, slot: onnx.ValueInfoProto) -> bool:
+        if not isinstance(value, np.ndarray):
+            return not isinstance(value, list) or all(fits(item, slot) for item in value)
+        any_shape = not dims and not tensor_type(slot.type).HasField("shape")
+        return value.dtype == _dtype(slot) and (any_shape or value.shape == shapes[slot.name])
+
+    kept = {}
+    for slot in slots:
+        with suppress(LookupError):
+            if fits(value := hints.value(slot), slot):
+                kept[slot.name] = value
+    return kept
 
 
 class _Maker:
