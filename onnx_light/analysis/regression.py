@@ -209,10 +209,10 @@ def _change(
     if threshold_percent is not None:
         # The gate looks one way only, so all of the risk goes to that end.
         change.regression = estimate.interval(_RISK / family)[0] > 1 + threshold_percent / 100
-    if change.regression or (low > 1 and change.ratio > _NOISE_FLOOR):
+    if change.regression or low > _NOISE_FLOOR:
         change.verdict = "slower"
     else:
-        change.verdict = "faster" if high < 1 and change.ratio < 1 / _NOISE_FLOOR else "unchanged"
+        change.verdict = "faster" if high < 1 / _NOISE_FLOOR else "unchanged"
     return change
 
 

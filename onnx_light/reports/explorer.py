@@ -1,5 +1,6 @@
 """The data behind the page's table, which the browser sorts, filters and draws a page at a time."""
 
+import math
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ class _Field(NamedTuple):
 
 def _compact(value: object) -> object:
     if isinstance(value, float):
-        return float(f"{value:.4g}")
+        return float(f"{value:.7g}")
     if isinstance(value, list | tuple):
         return [_compact(item) for item in value] or None
     return printable(value, keep="\n") or None if isinstance(value, str) else value
@@ -42,7 +43,8 @@ def _table(items: Sequence[object], fields: list[_Field]) -> dict[str, object]:
 
 
 def _thinned(samples: list[float], most: int) -> list[float]:
-    return samples[:: max(1, -(-len(samples) // most))]
+    step = max(1, math.ceil(len(samples) / most))
+    return [float(f"{sample:.4g}") for sample in samples[::step]]
 
 
 def _if_several(items: Sequence[object], name: str) -> Callable[[Any], object]:

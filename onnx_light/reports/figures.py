@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Interval, PeerSummary, Report, Row
 from onnx_light.reports.blocks import speedup_cell, tone_of
-from onnx_light.reports.views import across_descriptors, native_rows
+from onnx_light.reports.views import across_descriptors, native_rows, on_descriptor
 from onnx_light.reports.wording import format_interval, format_ratio, format_seconds
 
 __all__ = [
@@ -112,7 +112,7 @@ def _ascending(strips: Iterable[Strip]) -> list[Strip]:
 
 
 def peer_forest(report: Report, peer: PeerSummary) -> Forest:
-    where = f" on {peer.cpu_id}" if len(report.cpus) > 1 else ""
+    where = on_descriptor(report, peer.cpu_id)
     return Forest(
         f"Against {peer.runtime}{where}",
         f"The time of {peer.runtime} ÷ ours: to the right of the line, we are faster.",
@@ -180,7 +180,7 @@ def phase_bars(report: Report) -> Phases:
     """The whole run, then its longest cases at their default values."""
 
     def label(row: Row) -> str:
-        return f"{row.name} on {row.cpu_id}" if len(report.cpus) > 1 else row.name
+        return row.name + on_descriptor(report, row.cpu_id)
 
     rows = [row for row in native_rows(report) if sum(_phase_times(row)) > 0]
     longest = sorted((r for r in rows if not r.set_index), key=lambda r: -sum(_phase_times(r)))

@@ -12,7 +12,7 @@ from onnx_light.files import read_user_text
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import REPORT_SCHEMA_VERSION, Report
 
-__all__ = ["encode_report", "load_report", "report_schema", "write_json"]
+__all__ = ["encode_report", "json_chunks", "load_report", "report_schema", "write_json"]
 
 _REMEDY = "Write it again with `onnx-light report RUN_ID -o FILE.json`."
 
@@ -26,7 +26,7 @@ class _Identity(msgspec.Struct):
     paired: Any = None
 
 
-def _chunks(record: Report | Comparison) -> Iterator[bytes]:
+def json_chunks(record: Report | Comparison) -> Iterator[bytes]:
     """Indented, but with one line for each case, which keeps large files small and greppable."""
     opening = b"{"
     for name, value in msgspec.structs.asdict(record).items():
@@ -43,12 +43,12 @@ def _chunks(record: Report | Comparison) -> Iterator[bytes]:
 
 
 def encode_report(report: Report | Comparison) -> bytes:
-    return b"".join(_chunks(report))
+    return b"".join(json_chunks(report))
 
 
 def write_json(report: Report | Comparison, path: Path) -> None:
     with path.open("wb") as file:
-        file.writelines(_chunks(report))
+        file.writelines(json_chunks(report))
 
 
 def load_report(path: Path | str) -> Report:
@@ -63,7 +63,7 @@ def load_report(path: Path | str) -> Report:
 def _check_identity(text: str, path: Path | str) -> None:
     foreign = f"{path} is not an onnx-light report"
     wanted = "Give a file from `onnx-light backend -o FILE.json`, or a run id."
-    if not text.strip():
+    if not text or text.isspace():
         raise UsageError(f"The report {path} is empty. {_REMEDY}")
     if not text.lstrip().startswith("{"):
         raise UsageError(f"{foreign}: it does not hold a JSON object. {wanted}")
@@ -72,6 +72,8 @@ def _check_identity(text: str, path: Path | str) -> None:
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"The report {path} {_syntax_fault(text, error)}. {_REMEDY}") from None
     version = identity.schema_version
+    if isinstance(version, str) and version.isdecimal():
+        version = int(version)
     if identity.paired is not None:
         raise UsageError(f"{foreign}: it is the result of `compare`. {wanted}")
     ours = isinstance(version, int | float) and (identity.run_id is not None or identity.cases)
@@ -94,7 +96,7 @@ def _syntax_fault(text: str, error: Exception) -> str:
         if "truncated" in str(error) or not set(text[located.pos :].strip()) & set("]}"):
             return "is truncated: it ends before its JSON does"
         return f"is not valid JSON at line {located.lineno}: {located.msg.lower()}"
-    return f"is not valid JSON: {error}"
+    return f"is not strict JSON, which has null for NaN and Infinity ({error})"
 
 
 def report_schema() -> dict[str, Any]:
@@ -104,3 +106,7 @@ def report_schema() -> dict[str, Any]:
         "title": f"onnx-light report, schema version {REPORT_SCHEMA_VERSION}",
         **msgspec.json.schema(Report),
     }
+
+
+if __name__ == "__main__":
+    print(json.dumps(report_schema(), indent=2, ensure_ascii=False))

@@ -21,7 +21,7 @@ _LONGEST_TEXT = 600
 _ELSEWHERE = "the JSON, XLSX and HTML reports have them all"
 
 # An underscore between two letters, or a bracket that opens no link, is plain text already.
-_MARKUP = re.compile(r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[-+=#]|(?<=^\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[-+](?=[ -])|^#")
 # Where a zero-width space stops a mention, an issue reference or a bare link.
 _AUTOLINK = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)")
 

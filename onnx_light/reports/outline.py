@@ -8,7 +8,7 @@ from onnx_light.reports.blocks import Bad, Block, Caution, Good, Item, Listing, 
 from onnx_light.reports.outline_cases import case_sections, descriptor_sections, peer_sections
 from onnx_light.reports.outline_comparison import change_sections, comparison_verdict
 from onnx_light.reports.outline_tuning import tuning_sections, tuning_verdicts
-from onnx_light.reports.views import fails_run, grouped, native_rows, warning_groups
+from onnx_light.reports.views import fails_run, grouped, native_rows, on_descriptor, warning_groups
 from onnx_light.reports.wording import (
     counted,
     format_bytes,
@@ -71,7 +71,7 @@ def verdicts(report: Report) -> list[Block]:
     blocks: list[Block] = []
     for peer in report.peers:
         if report.build_comparison is None and peer.geometric_mean is not None:
-            where = f" on {peer.cpu_id}" if len(report.cpus) > 1 else ""
+            where = on_descriptor(report, peer.cpu_id)
             blocks.append(
                 f"Speedup over {peer.runtime}{where}: geometric mean "
                 f"{format_ratio(peer.geometric_mean)} of {counted(peer.cases, 'case')}, median "
@@ -86,7 +86,7 @@ def verdicts(report: Report) -> list[Block]:
 def opening(record: Report | Comparison) -> list[Block]:
     """For the formats that put the answer first; these also give the reasons for a failure."""
     if isinstance(record, Comparison):
-        blocks = comparison_verdict(record)
+        blocks = comparison_verdict(record)[::-1]
     elif record.exit_code:
         blocks = [headline(record), *verdicts(record)]
     else:

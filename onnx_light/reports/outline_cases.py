@@ -17,6 +17,7 @@ from onnx_light.reports.views import (
     across_descriptors,
     grouped,
     native_rows,
+    on_descriptor,
     peer_rows,
     set_values,
 )
@@ -87,7 +88,7 @@ def case_sections(report: Report) -> list[Section]:
     completed = (row for row in native_rows(report) if row.status == "completed")
     return [
         Section(
-            f"Cases on {cpu_id}" if len(report.cpus) > 1 else "Cases",
+            "Cases" + on_descriptor(report, cpu_id),
             [tabulate(rows, _case_columns(report, rows), remarks=True), *_case_notes(rows)],
             bulky=True,
         )
@@ -162,7 +163,7 @@ def peer_sections(report: Report) -> list[Section]:
         note = f"{peer.runtime}: {format_counts(peer.counts) or 'no rows'}."
         if any(row.call_seconds for row in rows):
             note += " Both sides are timed through their Python call."
-        where = f" on {peer.cpu_id}" if len(report.cpus) > 1 else ""
+        where = on_descriptor(report, peer.cpu_id)
         blocks: list[Block] = [tabulate(rows, columns)] if rows else []
         sections.append(Section(f"Against {peer.runtime}{where}", [*blocks, Faint(note)]))
     return sections

@@ -13,7 +13,7 @@ from onnx_light.reports.blocks import (
     speedup_cell,
     tabulate,
 )
-from onnx_light.reports.views import set_values
+from onnx_light.reports.views import listed_sets, on_descriptor, set_values
 from onnx_light.reports.wording import (
     counted,
     format_interval,
@@ -22,9 +22,9 @@ from onnx_light.reports.wording import (
     format_seconds,
 )
 
-__all__ = ["tuning_sections", "tuning_title", "tuning_verdict", "tuning_verdicts"]
+__all__ = ["tuning_sections", "tuning_verdict", "tuning_verdicts"]
 
-_VERDICT_TONES = {"faster": Good, "slower": Bad, "inconclusive": Caution, "baseline": str}
+_VERDICT_TONES = {"faster": Good, "slower": Bad, "inconclusive": Caution}
 
 
 def _set_name(metrics: SetMetrics, tuning: TuningComparison) -> str:
@@ -57,48 +57,52 @@ def _set_columns(tuning: TuningComparison) -> list[Column[SetMetrics]]:
     return columns
 
 
-def tuning_title(report: Report, cpu_id: str) -> str:
+def _title(report: Report, cpu_id: str) -> str:
     tuning = report.tuning_by_cpu[cpu_id]
-    where = f" on {cpu_id}" if len(report.cpus) > 1 else ""
+    where = on_descriptor(report, cpu_id)
     return f"Tuning {tuning.kernel} {tuning.element_type} ({tuning.implementation}){where}"
 
 
 def tuning_sections(report: Report) -> list[Section]:
     return [
         Section(
-            tuning_title(report, cpu_id),
+            _title(report, cpu_id),
             [
                 f"Ranked by {tuning.criterion}, over the cases that use the kernel: "
                 f"{tuning.cases_using_kernel:,} of {report.selected:,}.",
-                tabulate(tuning.values, _set_columns(tuning)),
+                tabulate(listed_sets(tuning), _set_columns(tuning)),
             ],
         )
         for cpu_id, tuning in report.tuning_by_cpu.items()
     ]
 
 
-def tuning_verdict(tuning: TuningComparison) -> str:
+def _evidence(tuning: TuningComparison) -> list[str]:
+    confirmed = tuning.confirmation
+    if confirmed is None or confirmed.speedup is None:
+        return []
+    text = f"Measured again against the default: {format_ratio(confirmed.speedup)}"
+    if confirmed.interval:
+        text += f", 95% range {format_interval(confirmed.interval)}"
+    return [f"{text}, in {counted(confirmed.rounds, 'paired round')}."]
+
+
+def tuning_verdict(tuning: TuningComparison, where: str = "") -> list[str]:
+    """The winner with its verdict, then what the verdict rests on."""
     if tuning.selected_parameters is None:
-        return Bad("No set could be selected.")
-    text = f"Selected {format_parameters(tuning.selected_parameters)}"
+        return [Bad(f"No set could be selected{where}.")]
+    text = f"Selected {format_parameters(tuning.selected_parameters)}{where}"
     if tuning.verdict is None:
-        return Caution(f"{text}: not confirmed.")
+        return [Caution(f"{text}: not confirmed.")]
     if tuning.verdict == "baseline":
-        return f"{text}: the baseline."
-    text += f": {tuning.verdict}"
-    if (confirmed := tuning.confirmation) and confirmed.speedup is not None:
-        facts = [f"95% range {format_interval(confirmed.interval)}"] if confirmed.interval else []
-        facts.append(counted(confirmed.rounds, "paired round"))
-        text += f", {format_ratio(confirmed.speedup)} when measured again ({', '.join(facts)})"
-    return _VERDICT_TONES[tuning.verdict](f"{text}.")
+        return [f"{text}: the baseline."]
+    return [_VERDICT_TONES[tuning.verdict](f"{text}: {tuning.verdict}."), *_evidence(tuning)]
 
 
 def tuning_verdicts(report: Report) -> list[Block]:
     blocks: list[Block] = []
     for cpu_id, tuning in report.tuning_by_cpu.items():
-        if len(report.cpus) > 1:
-            blocks.append(f"On {cpu_id}:")
-        blocks.append(tuning_verdict(tuning))
+        blocks += tuning_verdict(tuning, on_descriptor(report, cpu_id))
         note = tuning.confirmation.note if tuning.confirmation else None
         if note and note not in tuning.advice:
             blocks.append(Faint(note))

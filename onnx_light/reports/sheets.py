@@ -14,6 +14,7 @@ from onnx_light.reports.outline_tuning import tuning_verdict
 from onnx_light.reports.views import (
     across_descriptors,
     grouped,
+    listed_sets,
     native_rows,
     peer_rows,
     set_label,
@@ -63,7 +64,7 @@ def _summary_rows(report: Report) -> Iterator[list[object]]:
     tunings = [report.tuning_by_cpu.get(cpu.id) for cpu in report.cpus]
     yield ["result", headline(report)]
     if any(tunings):
-        yield ["winner", *(tuning and tuning_verdict(tuning) for tuning in tunings)]
+        yield ["winner", *(tuning and " ".join(tuning_verdict(tuning)) for tuning in tunings)]
     if report.build_comparison:
         yield from _numbered("builds", comparison_verdict(report.build_comparison))
     yield from _numbered("problem", report.problems)
@@ -112,7 +113,7 @@ def tuning_grid(report: Report) -> Grid:
     names = next(iter(report.tuning_by_cpu.values())).parameter_names
     rows = []
     for cpu_id, tuning in report.tuning_by_cpu.items():
-        for index, metrics in enumerate(tuning.values):
+        for index, metrics in enumerate(listed_sets(tuning)):
             confirmed = tuning.confirmation if metrics.selected else None
             rows.append(
                 [

@@ -11,8 +11,10 @@ __all__ = [
     "across_descriptors",
     "fails_run",
     "grouped",
+    "listed_sets",
     "metrics_of",
     "native_rows",
+    "on_descriptor",
     "peer_rows",
     "set_label",
     "set_speedup",
@@ -22,6 +24,8 @@ __all__ = [
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+
+_SETS_KEPT_IN_ORDER = 16
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -33,6 +37,11 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 def native_rows(report: Report) -> list[Row]:
     return [row for row in report.cases if row.runtime == NATIVE]
+
+
+def on_descriptor(report: Report, cpu_id: str) -> str:
+    """The words that say where something ran; none if there is only one place."""
+    return f" on {cpu_id}" if len(report.cpus) > 1 else ""
 
 
 def peer_rows(report: Report) -> dict[tuple[str, str], Row]:
@@ -73,6 +82,17 @@ def set_speedup(metrics: SetMetrics, tuning: TuningComparison) -> float | None:
     if field.endswith("_speedup"):
         return value
     return baseline / value if value and baseline else None
+
+
+def listed_sets(tuning: TuningComparison) -> list[SetMetrics]:
+    """The baseline first. Many sets go best first, so that a list cut short keeps the winner."""
+    if len(tuning.values) <= _SETS_KEPT_IN_ORDER:
+        return tuning.values
+    baseline, *others = tuning.values
+    return [
+        baseline,
+        *sorted(others, key=lambda m: (not m.selected, -(set_speedup(m, tuning) or 0))),
+    ]
 
 
 def set_values(row_or_set: Row | SetMetrics) -> str:

@@ -21,6 +21,8 @@ __all__ = [
 
 MISSING = "-"
 
+# Part of ordinary writing, though Python does not call them printable.
+_SPACES_AND_JOINERS = "\u00a0\u202f\u3000\u200c\u200d"
 _TIME_UNITS = ((1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"))
 
 
@@ -91,4 +93,5 @@ def printable(text: str, keep: str = "") -> str:
     """Spell out whatever a terminal would obey or XML would refuse, except what is in `keep`."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+    harmless = _SPACES_AND_JOINERS + keep
+    return "".join(c if c.isprintable() or c in harmless else ascii(c)[1:-1] for c in text)

@@ -30,7 +30,10 @@ MAX_SHEET_ROWS = 1_048_575
 MAX_CELL_CHARACTERS = 32_767
 
 _ROWS_THAT_SET_WIDTHS = 500
-_WIDEST_COLUMN = 64
+_WIDEST_COLUMN = 72
+_LINE_POINTS, _TALLEST_ROW_POINTS = 15, 409
+# With the General format, LibreOffice shows some booleans as 0 and 1.
+_BOOLEAN_FORMAT = '"TRUE";"TRUE";"FALSE"'
 _HEADER_FILL = PatternFill("solid", start_color="FF1F3A5F")
 # Excel reads _x0041_ as "A", unless the first underscore is itself spelt that way.
 _EXCEL_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
@@ -39,8 +42,12 @@ _EXCEL_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
 @dataclass(frozen=True)
 class _Body:
     rows: Iterable[list[Value]]
+    letters: list[str]
     styles: list[int]
+    boolean_style: int
     extent: str
+    # Wrapped text, whose rows need their heights set.
+    prose: bool
 
 
 def _fitted(text: str) -> str:
@@ -55,11 +62,17 @@ def _fitted(text: str) -> str:
     return units[: 2 * (MAX_CELL_CHARACTERS - len(mark))].decode("utf-16-le", "ignore") + mark
 
 
-def _row_xml(number: int, values: list[Value], letters: list[str], styles: list[int]) -> str:
-    cells = [f'<row r="{number}">']
-    for value, letter, style in zip(values, letters, styles, strict=False):
+def _height(values: list[Value]) -> str:
+    lines = max(len(str(value)) for value in values) // _WIDEST_COLUMN + 1
+    return f' ht="{min(lines * _LINE_POINTS, _TALLEST_ROW_POINTS)}" customHeight="1"'
+
+
+def _row_xml(number: int, values: list[Value], body: _Body) -> str:
+    cells = [f'<row r="{number}"{_height(values) if body.prose else ""}>']
+    for value, letter, style in zip(values, body.letters, body.styles, strict=False):
         if value is None or value == "":
             continue
+        style = body.boolean_style if isinstance(value, bool) else style
         opening = f'<c r="{letter}{number}" s="{style}"'
         if isinstance(value, str):
             text = escape(_EXCEL_ESCAPE.sub("_x005F_", _fitted(value)))
@@ -74,9 +87,8 @@ def _row_xml(number: int, values: list[Value], letters: list[str], styles: list[
 def _spliced(sheet_xml: str, body: _Body) -> Iterator[str]:
     head, closing, tail = sheet_xml.partition("</sheetData>")
     yield re.sub(r'<dimension ref="[^"]*"', f'<dimension ref="{body.extent}"', head, count=1)
-    letters = [get_column_letter(column + 1) for column in range(len(body.styles))]
     for number, values in enumerate(body.rows, start=2):
-        yield _row_xml(number, values, letters, body.styles)
+        yield _row_xml(number, values, body)
     yield closing + tail
 
 
@@ -86,8 +98,9 @@ def _width(title: str, values: Iterable[Value], number_format: str) -> float:
         for value in values
         if value is not None
     )
-    # The header is bold, and shares its cell with the filter's button.
-    return min(_WIDEST_COLUMN, max(len(title) * 1.1 + 4, max(lengths, default=0) + 2))
+    # The header is bold, and shares its cell with the filter's button. A unit goes below.
+    heading = max(map(len, title.split(" (")))
+    return min(_WIDEST_COLUMN, max(heading * 1.1 + 4, max(lengths, default=0) + 2))
 
 
 class StreamedWorkbook:
@@ -114,8 +127,14 @@ class StreamedWorkbook:
             extent = f"A1:{get_column_letter(len(grid.header))}{length + 1}"
             _lay_out(sheet, grid.header, sample, formats)
             sheet.auto_filter.ref = None if prose else extent
-            styles = [_style(sheet, number_format, prose) for number_format in formats]
-            self._bodies[sheet.title] = _Body(itertools.islice(rows, length), styles, extent)
+            self._bodies[sheet.title] = _Body(
+                rows=itertools.islice(rows, length),
+                letters=[cell.column_letter for cell in sheet[1]],
+                styles=[_style(sheet, number_format, prose) for number_format in formats],
+                boolean_style=_style(sheet, _BOOLEAN_FORMAT, prose),
+                extent=extent,
+                prose=prose,
+            )
             sheets.append(sheet)
         return sheets
 
@@ -152,8 +171,11 @@ def _lay_out(
         cell.data_type = "s"
         cell.font = Font(name="Calibri", size=11, bold=True, color="FFFFFFFF")
         cell.fill = _HEADER_FILL
+        cell.alignment = Alignment(vertical="top", wrap_text=True)
         values = (row[column] for row in sample if column < len(row))
         sheet.column_dimensions[cell.column_letter].width = _width(title, values, formats[column])
+    if any(" (" in title for title in header):
+        sheet.row_dimensions[1].height = 2 * _LINE_POINTS
     sheet.freeze_panes = "B2"
     sheet.print_title_rows = "1:1"
     sheet.page_setup.orientation = "landscape"

@@ -8,6 +8,7 @@ from openpyxl.chart import BarChart, Reference
 from openpyxl.chart.series import SeriesLabel
 from openpyxl.chart.shapes import GraphicalProperties
 from openpyxl.drawing.line import LineProperties
+from openpyxl.drawing.text import CharacterProperties
 from openpyxl.formatting.rule import FormulaRule
 from openpyxl.styles import Font, PatternFill
 from openpyxl.utils import get_column_letter
@@ -39,7 +40,8 @@ def _number_format(title: str) -> str:
     if title in ("timeout_seconds", "iteration_seconds", "round_seconds"):
         return "General"
     if title.endswith(("_seconds", "(seconds)")) or title in _SET_LATENCIES:
-        return "0.000000000"
+        # Seconds, with a space between the microseconds and the nanoseconds.
+        return r"0.000000\ 000"
     if "speedup" in title or title.endswith(("ratio", "_low", "_high")):
         return "0.000"
     return "#,##0" if title.endswith("_bytes") else "General"
@@ -78,6 +80,8 @@ def _bar_chart(sheet: Worksheet, title: str, columns: range, rows: range, unit: 
     chart = BarChart(barDir="bar", gapWidth=50, varyColors=False)
     chart.title = title + (f" (first {len(shown)} of {len(rows):,})" if shown != rows else "")
     chart.title.overlay = False
+    chart.title.tx.rich.p[0].r[0].rPr = CharacterProperties(sz=1200, b=True)
+    chart.roundedCorners = False
     for number, column in enumerate(columns):
         chart.add_data(Reference(sheet, min_col=column + 1, min_row=first, max_row=last))
         series = chart.series[-1]

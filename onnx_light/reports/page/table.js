@@ -2,7 +2,7 @@
 // The table of rows. Only one page of it is ever in the document, and users' text is only ever
 // added as text nodes.
 
-const PAGE_ROWS = 50;
+const PAGE_ROWS = 40;
 const TONES = {
   faster: "good",
   slower: "bad", regression: "bad", mismatch: "bad", crashed: "bad", error: "bad",
