@@ -4,14 +4,17 @@ import os
 import sys
 from collections.abc import Iterable
 
-__all__ = ["print_error", "print_json", "print_text", "print_warnings"]
+__all__ = ["print_bytes", "print_error", "print_json", "print_text", "print_warnings"]
 
 
 def print_text(text: str, encoding: str | None = None) -> None:
+    print_bytes([f"{text.rstrip()}\n".encode(encoding or sys.stdout.encoding, "replace")])
+
+
+def print_bytes(chunks: Iterable[bytes]) -> None:
     """Print a result. A reader that has left, such as `head`, does not fail the command."""
-    data = f"{text.rstrip()}\n".encode(encoding or sys.stdout.encoding, "replace")
     try:
-        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.writelines(chunks)
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -26,8 +29,15 @@ def print_json(value: object) -> None:
 
 def print_warnings(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        print(f"warning: {warning}", file=sys.stderr, flush=True)
+        _print_aside(f"warning: {warning}")
 
 
 def print_error(message: str) -> None:
-    print(f"error: {message}", file=sys.stderr, flush=True)
+    _print_aside(f"error: {message}")
+
+
+def _print_aside(text: str) -> None:
+    """Messages quote users' names, which must not steer the terminal."""
+    from onnx_light.reports.wording import printable
+
+    print(printable(text, keep="\n"), file=sys.stderr, flush=True)

@@ -9,10 +9,10 @@ from typing import NoReturn
 
 import typer
 
-from onnx_light.cli.console import print_error, print_text
+from onnx_light.cli.console import print_bytes, print_error, print_text
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
-from onnx_light.reports.json_file import encode_report
+from onnx_light.reports.json_file import json_chunks
 from onnx_light.sweep.export import export
 
 __all__ = ["deliver", "print_report"]
@@ -29,7 +29,7 @@ def deliver(report: Report, outputs: Sequence[Path], as_json: bool) -> NoReturn:
 
 def print_report(report: Report | Comparison, as_json: bool) -> None:
     if as_json:
-        print_text(encode_report(report).decode(), encoding="utf-8")
+        print_bytes(json_chunks(report))
         return
     from onnx_light.reports.text import render_text
 

@@ -126,17 +126,17 @@ def test_every_format_shows_a_regression(tmp_path, extension, pick):
 
 
 def test_the_command_gates_two_files_and_writes_its_outputs(sandbox):
-    write_report(samples.report([timed("a"), timed("gone")]), "old:1.json")
+    write_report(samples.report([timed("a"), timed("gone\x1b")]), "old:1.json")
     write_report(samples.report([timed("a", 2)]), "new.json")
     gate = ("--fail-on-regression", 5, "-o", "c.csv", "-o", "c.json")
     done = run_cli("compare", "old:1.json", "new.json", *gate, expect=1)
     assert "REGRESSION" in done.stdout
-    assert "Vanished: gone" in done.stderr
-    assert json.loads((sandbox / "c.json").read_text())["vanished"] == ["gone"]
+    assert r"Vanished: gone\x1b." in done.stderr
+    assert json.loads((sandbox / "c.json").read_text())["vanished"] == ["gone\x1b"]
     lines = csv.DictReader((sandbox / "c.csv").read_text().splitlines())
     assert [(line["name"], line["verdict"]) for line in lines] == [
         ("a", "slower"),
-        ("gone", "vanished"),
+        (r"gone\x1b", "vanished"),
     ]
 
 
