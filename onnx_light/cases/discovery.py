@@ -26,14 +26,15 @@ _ESCAPED = "file:"
 
 def discover_cases(paths: Sequence[str], taken: Set[str] = frozenset()) -> list[CaseRef]:
     """One reference per case, each with a name that is neither repeated nor `taken`."""
-    found: dict[tuple[str, str], Path] = {}
+    found: dict[tuple[str, str], tuple[Path, Path]] = {}
     for given in paths:
-        for path in _cases_at(given):
-            found.setdefault((os.path.realpath(path), path.name), path)
-    cases = list(found.values())
+        root = Path(os.path.abspath(os.path.expanduser(given)))
+        for path in _cases_at(root, given):
+            found.setdefault((os.path.realpath(path), path.name), (path, _named_path(path, root)))
+    names = _distinct_names([named for _, named in found.values()], taken)
     return [
         CaseRef(name=name, source="user", path=path_text(path))
-        for name, path in zip(_distinct_names(cases, taken), cases, strict=True)
+        for name, (path, _) in zip(names, found.values(), strict=True)
     ]
 
 
@@ -56,8 +57,7 @@ def printable(text: str) -> str:
     return re.sub("[\x00-\x1f\x7f\ud800-\udfff]", "\ufffd", unicodedata.normalize("NFC", text))
 
 
-def _cases_at(given: str) -> list[Path]:
-    path = Path(os.path.abspath(os.path.expanduser(given)))
+def _cases_at(path: Path, given: str) -> list[Path]:
     if not given or not os.path.exists(path):
         raise UsageError(f"--cases '{given}' does not exist. Check the path.")
     if not path.is_dir():
@@ -93,16 +93,15 @@ def _walk(folder: Path, above: tuple[str, ...]) -> Iterator[Path]:
         yield from _walk(child, (*above, real))
 
 
-def _named_path(path: Path) -> Path:
-    """The path whose last part names the case. `model.onnx` says nothing, so its folder does."""
+def _named_path(path: Path, root: Path) -> Path:
+    """The path whose last part names the case. A folder's `model.onnx` takes the folder's name."""
     if path.is_dir():
         return path
-    return path.parent if path.name == MODEL_FILE and path.parent.name else path.with_suffix("")
+    return path.parent if path.name == MODEL_FILE and path != root else path.with_suffix("")
 
 
-def _distinct_names(paths: list[Path], taken: Set[str]) -> Iterator[str]:
+def _distinct_names(named: list[Path], taken: Set[str]) -> Iterator[str]:
     """Equal names become `name@folder`, with as many folders as it takes to tell them apart."""
-    named = [_named_path(path) for path in paths]
     names = [printable(path.name) for path in named]
     for depth in range(1, _DEEPEST + 1):
         counts = Counter(names)

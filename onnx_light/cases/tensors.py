@@ -1,10 +1,12 @@
 """Verifying a case's outputs, and describing its inputs."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 
 from onnx_light.cases.case import Case, Value
 from onnx_light.records.task import Shapes
@@ -167,11 +169,27 @@ def _outer_shape(value: Value) -> list[int] | None:
 
 def case_hash(case: Case) -> str:
     """A hash of the model and its inputs: equal hashes mean that equal work was timed."""
-    digest = hashlib.sha256(case.model.SerializeToString(deterministic=True))
-    for data_set in case.data_sets:
-        for piece in _pieces(data_set.inputs):
-            digest.update(piece)
+    digest = hashlib.sha256()
+    inputs = [data_set.inputs for data_set in case.data_sets]
+    for piece in itertools.chain(_model_pieces(case.model), _pieces(inputs)):
+        digest.update(piece)
     return digest.hexdigest()[:32]
+
+
+def _model_pieces(model: onnx.ModelProto) -> Iterator[bytes]:
+    """The weights go one by one: serialising a large model whole takes longer than hashing it."""
+    yield _serialize_without(model, "graph")[0]
+    yield _serialize_without(model.graph, "initializer")[0]
+    for tensor in model.graph.initializer:
+        header, raw_data = _serialize_without(tensor, "raw_data")
+        yield from (header, raw_data or b"")
+
+
+def _serialize_without(message: Any, name: str) -> tuple[bytes, Any]:
+    """A message less one field, and that field."""
+    fields = {field.name: content for field, content in message.ListFields()}
+    left_out = fields.pop(name, None)
+    return type(message)(**fields).SerializeToString(deterministic=True), left_out
 
 
 def _pieces(value: Value) -> Iterator[Any]:

@@ -46,6 +46,7 @@ def test_cases_are_found_among_stray_files_and_links(tmp_path):
     (tmp_path / "group" / "loop").symlink_to(tmp_path)
     cases = select(tmp_path, tmp_path / "mon café", mode="benchmark").cases
     assert [case.name for case in cases] == ["bare.v2", "export", "deeper", "mon café"]
+    assert names(tmp_path / "export" / "model.onnx") == ["model"]
     assert all(load_case(case).model.graph.node[0].op_type == "Abs" for case in cases)
 
 

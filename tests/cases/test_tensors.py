@@ -5,7 +5,7 @@ from onnx.backend.test.runner import Runner
 
 from onnx_light.cases.case import Case, DataSet
 from onnx_light.cases.tensors import case_hash, compare_outputs, input_shapes
-from support.own_cases import floats, unary_model
+from support.own_cases import floats, unary_model, weighted_model
 
 INF, NAN = np.inf, np.nan
 
@@ -104,6 +104,7 @@ def test_the_hash_follows_the_model_and_every_aspect_of_the_inputs():
         case_of({"x": x}, operator="Neg"),
         case_of({"x": x}, {"x": x}),
         case_of({"z": x}),
+        *(Case("case", weighted_model(weights), []) for weights in (x, x + 1)),
         *(case_of({"x": v}) for v in (x, x + 1, x.T, x.view(np.int32), [x], None, np.array(["a"]))),
     ]
     assert len(set(map(case_hash, cases))) == len(cases)
