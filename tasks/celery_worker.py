@@ -5,15 +5,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from celery import signals
 from celery.apps import worker as celery_worker
 from celery.exceptions import SecurityWarning
 from celery.worker import state
 
+from onnx_light.measure.host import with_current_tuning
 from onnx_light.measure.supervisor import Slot
-from onnx_light.records.cpu import WorkerInfo, schema_key
-from onnx_light.runtime.tuning_cache import cached_tuning
+from onnx_light.records.cpu import WorkerInfo
 from onnx_light.tasks.app import create_app
 from onnx_light.tasks.delays import Delays
 from onnx_light.tasks.execution import Executor
@@ -30,13 +29,6 @@ class _Worker(celery_worker.Worker):
         celery_worker.install_worker_term_handler(worker)
         celery_worker.install_worker_term_hard_handler(worker)
         celery_worker.install_worker_int_handler(worker)
-
-
-def _with_current_tuning(info: WorkerInfo) -> WorkerInfo:
-    # What is wrong with the cache was said at the start.
-    cached = cached_tuning(info.cpu, warn=lambda _: None)
-    tuning = {schema_key(*key): dict(values) for key, values in cached.items()}
-    return msgspec.structs.replace(info, cached_tuning=tuning)
 
 
 def run_celery_worker(
@@ -56,7 +48,7 @@ def run_celery_worker(
 
     def announce(**_: Any) -> None:
         held = {request.id for request in (*state.reserved_requests, *state.active_requests)}
-        uplink.announce(Presence(_with_current_tuning(info), next(beats), tuple(held)))
+        uplink.announce(Presence(with_current_tuning(info), next(beats), tuple(held)))
 
     worker = _Worker(
         app=create_app(Executor(info, slots, uplink), uplink),

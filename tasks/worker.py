@@ -4,7 +4,6 @@ import logging
 import os
 import secrets
 import socket
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -70,7 +69,6 @@ def serve_farm(
 def serve_folder(folder: Path, pool: PoolOptions) -> int:
     # What goes wrong with a task ends up in its row, not between the lines of a progress bar.
     logging.disable(logging.ERROR)
-    warnings.simplefilter("ignore")
     cores = split_into_slots(allowed_cores(), pool.threads)
     return _serve(
         describe_worker(_new_name(), cores, pool.isa, probe=False),

@@ -5,6 +5,8 @@ import socket
 from collections.abc import Sequence
 from importlib import metadata
 
+import msgspec
+
 from onnx_light.errors import UsageError
 from onnx_light.machine.descriptor import describe_cpu
 from onnx_light.records.cpu import WorkerInfo, schema_key
@@ -13,7 +15,7 @@ from onnx_light.runtime.build import build_id
 from onnx_light.runtime.registry import available_isas
 from onnx_light.runtime.tuning_cache import cached_tuning
 
-__all__ = ["describe_worker", "package_versions", "resolve_isa"]
+__all__ = ["describe_worker", "package_versions", "resolve_isa", "with_current_tuning"]
 
 _PACKAGES = ("onnx-light-farm", "onnx", "numpy", "celery", "onnxruntime")
 
@@ -43,14 +45,12 @@ def describe_worker(
     name: str, slots: Sequence[tuple[int, ...]], isa: str, *, probe: bool
 ) -> WorkerInfo:
     cpu = describe_cpu(isa, threads=len(slots[0]))
-    warnings: list[str] = []
-    cached = cached_tuning(cpu, warn=warnings.append)
     probe_seconds = None
     if probe:
         from onnx_light.measure.probe import probe_speed
 
         probe_seconds = probe_speed(slots[0], isa, cpu.id)
-    return WorkerInfo(
+    worker = WorkerInfo(
         name=name,
         host=socket.gethostname(),
         cpu=cpu,
@@ -58,7 +58,14 @@ def describe_worker(
         cores=tuple(sorted(core for slot in slots for core in slot)),
         protocol=PROTOCOL_VERSION,
         versions=package_versions(),
-        cached_tuning={schema_key(*key): dict(v) for key, v in cached.items()},
         probe_seconds=probe_seconds,
-        warnings=tuple(warnings),
     )
+    return with_current_tuning(worker)
+
+
+def with_current_tuning(worker: WorkerInfo) -> WorkerInfo:
+    """Read the tuning cache again. Cheap enough for every heartbeat."""
+    warnings: list[str] = []
+    cached = cached_tuning(worker.cpu, warn=warnings.append)
+    tuning = {schema_key(*key): dict(values) for key, values in cached.items()}
+    return msgspec.structs.replace(worker, cached_tuning=tuning, warnings=tuple(warnings))
