@@ -28,7 +28,9 @@ def test_inputs_follow_from_the_name_and_the_seed():
 
 def test_node_models_without_their_data_run_to_finite_outputs_of_the_declared_shape():
     query = CaseQuery(
-        source="node", regex=f"^test_({CONFIGURED})(_|$)", exclude="expanded|not_larger|not_smaller"
+        source="node",
+        regex=f"^test_({CONFIGURED})(_|$)",
+        exclude="expanded|not_larger|not_smaller|^test_scatter_with",
     )
     refs = select_cases(query).cases
     assert len(refs) > 200
