@@ -1,0 +1,17 @@
+# Hashes the native source into OUTPUT. onnx_light/runtime/build.py computes the same hash.
+file(GLOB_RECURSE files RELATIVE ${SOURCE_DIR} ${SOURCE_DIR}/bindings/* ${SOURCE_DIR}/cmake/*
+     ${SOURCE_DIR}/core/* ${SOURCE_DIR}/kernels/* ${SOURCE_DIR}/simd/*)
+list(FILTER files INCLUDE REGEX "/[^./][^/]*\\.(cpp|h|inc|cmake)$")
+list(APPEND files CMakeLists.txt)
+list(SORT files)
+
+set(listing "")
+foreach(name IN LISTS files)
+  file(SHA256 ${SOURCE_DIR}/${name} digest)
+  string(APPEND listing "${name} ${digest}\n")
+endforeach()
+string(SHA256 digest "${listing}")
+string(SUBSTRING ${digest} 0 16 id)
+
+file(CONFIGURE OUTPUT ${OUTPUT}
+     CONTENT "namespace onnx_light {\nconst char* build_id() { return \"${id}\"; }\n}\n")
