@@ -7,28 +7,16 @@ from importlib import metadata
 
 import msgspec
 
-from onnx_light.errors import UsageError
 from onnx_light.machine.descriptor import describe_cpu
 from onnx_light.records.cpu import WorkerInfo, schema_key
 from onnx_light.records.task import PROTOCOL_VERSION
 from onnx_light.runtime.build import build_id
-from onnx_light.runtime.registry import available_isas
+from onnx_light.runtime.registry import resolve_isa
 from onnx_light.runtime.tuning_cache import cached_tuning
 
 __all__ = ["describe_worker", "package_versions", "resolve_isa", "with_current_tuning"]
 
 _PACKAGES = ("onnx-light-farm", "onnx", "numpy", "celery", "onnxruntime")
-
-
-def resolve_isa(name: str | None) -> str:
-    """The instruction set to run on this host: the one named, or its best."""
-    available = available_isas()
-    wanted = (name or "best").strip().lower()
-    if wanted == "best":
-        return available[-1]
-    if wanted not in available:
-        raise UsageError(f"This CPU cannot run --isa {name}. Choose from {', '.join(available)}.")
-    return wanted
 
 
 def package_versions() -> dict[str, str]:

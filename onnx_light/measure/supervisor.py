@@ -10,7 +10,9 @@ from onnx_light.measure.phases import describe_error
 from onnx_light.measure.slot import Slot
 from onnx_light.measure.watchdog import SAVING_SECONDS, measure_in_fresh_process
 from onnx_light.records.task import ONNXRUNTIME, OTHER_BUILD, Measurement, Task, TaskResult, Trial
+from onnx_light.runtime.evaluator import warn_once_if_stale
 from onnx_light.runtime.peer import import_onnxruntime
+from onnx_light.runtime.registry import kernels, tuning_schemas
 
 __all__ = ["Slot", "longest_seconds", "run_on_held_cores", "run_task", "warm_up"]
 
@@ -21,6 +23,9 @@ _PEER_START_SECONDS = 60.0
 def warm_up() -> None:
     """Do once, in a parent, what each measuring process would otherwise repeat."""
     warm_case_imports()
+    warn_once_if_stale()
+    tuning_schemas()
+    kernels()
 
 
 def longest_seconds(task: Task) -> float:

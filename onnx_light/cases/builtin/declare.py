@@ -1,0 +1,139 @@
+"""Declaring built-in cases: one call for each."""
+
+import hashlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+
+from onnx_light.cases.builtin.inputs import Input, generate
+from onnx_light.cases.builtin.models import declare_outputs, node_model
+from onnx_light.cases.case import Case, DataSet, Value
+
+__all__ = ["ELEMENTWISE_SIZE", "LADDER", "BuiltinCase", "ModelCase", "NodeCase", "ladder", "node"]
+
+ELEMENTWISE_SIZE = 4_194_304
+# Smaller sizes, so that a parallel threshold has cases on both sides.
+LADDER = (4_096, 24_576, 98_304, 524_288)
+
+_Built = tuple[onnx.ModelProto, dict[str, Value]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltinCase:
+    name: str
+    operators: tuple[str, ...]
+    kind: Literal["node", "model"] = "node"
+    tag: str = ""
+    # From the inputs, in order, to the output or a tuple of them. Default: onnx's reference.
+    oracle: Callable[..., Any] | None = None
+    rtol: float = Case.rtol
+    atol: float = Case.atol
+
+    @property
+    def benchmark(self) -> bool:
+        return "_benchmark" in self.name
+
+    def materialize(self, seed: int = 0) -> Case:
+        digest = hashlib.sha256(f"{self.name} {seed}".encode()).digest()
+        model, values = self._build(np.random.default_rng(int.from_bytes(digest[:8])))
+        feeds = {each.name: values[each.name] for each in model.graph.input}
+        with np.errstate(all="ignore"):
+            expected = self._expect(model, values, feeds)
+        model.graph.name = self.name
+        declare_outputs(model, expected)
+        return Case(self.name, model, [DataSet(feeds, expected)], self.rtol, self.atol)
+
+    def _build(self, rng: np.random.Generator) -> _Built:
+        """The model, and the values that the oracle takes."""
+        raise NotImplementedError
+
+    def _expect(
+        self, model: onnx.ModelProto, values: dict[str, Value], feeds: dict[str, Value]
+    ) -> list[Value]:
+        if self.oracle:
+            result = self.oracle(*values.values())
+            outputs = result if isinstance(result, tuple) else (result,)
+        else:
+            from onnx.reference import ReferenceEvaluator
+
+            outputs = tuple(ReferenceEvaluator(model).run(None, feeds))
+        return [np.asarray(each) if isinstance(each, np.generic) else each for each in outputs]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeCase(BuiltinCase):
+    inputs: Mapping[str, Input | None]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    constants: Collection[str] = ()
+    outputs: int | Sequence[str] = 1
+    opset: int | None = None
+
+    def _build(self, rng: np.random.Generator) -> _Built:
+        values = {n: None if v is None else generate(v, rng) for n, v in self.inputs.items()}
+        literals = [name for name, described in self.inputs.items() if not callable(described)]
+        model = node_model(
+            self.operators[0],
+            values,
+            self.attributes,
+            constants={*self.constants, *literals},
+            outputs=self.outputs,
+            opset=self.opset,
+            domain=self.tag,
+        )
+        return model, values
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCase(BuiltinCase):
+    """Any graph. `build` gives the model, whose outputs need no types, and its feeds."""
+
+    build: Callable[[np.random.Generator], _Built]
+    kind: Literal["node", "model"] = "model"
+
+    def _build(self, rng: np.random.Generator) -> _Built:
+        return self.build(rng)
+
+
+def node(
+    op_type: str,
+    inputs: Mapping[str, Input | None],
+    attributes: Mapping[str, Any] | None = None,
+    *,
+    variant: str = "",
+    benchmark: bool = False,
+    big: bool = False,
+    dtype: str = "",
+    domain: str = "",
+    **options: Any,
+) -> NodeCase:
+    """One operator, named `test_cc_<op>[_variant][_big][_benchmark][_dtype]`.
+
+    An input that is None is omitted. `options` are the fields of NodeCase: `constants` (generated
+    inputs that become initialisers), `outputs`, `opset`, `oracle`, `rtol` and `atol`.
+    """
+    parts = ("test_cc", op_type, variant, "big" * big, "benchmark" * (benchmark or big), dtype)
+    return NodeCase(
+        name="_".join(filter(None, parts)).lower(),
+        operators=(op_type,),
+        tag=domain,
+        inputs=inputs,
+        attributes=attributes or {},
+        **options,
+    )
+
+
+def ladder(
+    op_type: str,
+    inputs: Callable[[int], Mapping[str, Input | None]],
+    attributes: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> list[NodeCase]:
+    """An elementwise operator's benchmark cases; `inputs` gets the number of elements."""
+    sizes = {"": ELEMENTWISE_SIZE} | {f"n{size}": size for size in LADDER}
+    return [
+        node(op_type, inputs(size), attributes, variant=variant, benchmark=True, **options)
+        for variant, size in sizes.items()
+    ]

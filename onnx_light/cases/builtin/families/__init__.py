@@ -1,0 +1,1 @@
+"""One module per operator family, each with a list named `CASES`."""

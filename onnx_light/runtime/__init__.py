@@ -1,0 +1,1 @@
+"""From an ONNX model to a native plan, and what the native module says about itself."""

@@ -1,0 +1,67 @@
+"""Running a model on our kernels from Python."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import onnx
+
+from onnx_light.cases.case import Value
+from onnx_light.errors import did_you_mean
+from onnx_light.machine.descriptor import describe_cpu
+from onnx_light.machine.topology import allowed_cores
+from onnx_light.runtime.build import staleness
+from onnx_light.runtime.plan import Plan, Tuning
+from onnx_light.runtime.registry import resolve_isa
+from onnx_light.runtime.tuning_cache import cache_path, cached_tuning
+
+__all__ = ["Evaluator", "warn_once_if_stale"]
+
+
+@cache
+def warn_once_if_stale() -> None:
+    if message := staleness():
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+class Evaluator:
+    """A model, from a `ModelProto` or a path, on `threads` threads: by default all allowed cores.
+
+    `isa` caps the instruction set. `tuning` lies over the values of the tuning cache, as in
+    `{("Gemm", "FLOAT"): {"algorithm.tile_k": 128}}`.
+    """
+
+    def __init__(
+        self,
+        model: onnx.ModelProto | str | os.PathLike[str],
+        threads: int | None = None,
+        *,
+        isa: str | None = None,
+        tuning: Tuning | None = None,
+    ) -> None:
+        warn_once_if_stale()
+        if not isinstance(model, onnx.ModelProto):
+            model = onnx.load(os.fspath(model))
+        threads = len(allowed_cores()) if threads is None else threads
+        isa = resolve_isa(isa)
+        active = cached_tuning(describe_cpu(isa, threads)) if os.path.exists(cache_path()) else {}
+        for key, values in (tuning or {}).items():
+            active[key] = {**active.get(key, {}), **values}
+        self.plan = Plan(model, threads=threads, isa=isa, tuning=active)
+        self.output_names = [output.name for output in model.graph.output]
+        self._run = self.plan.run
+
+    def run(self, output_names: Sequence[str] | None, feeds: Mapping[str, Value]) -> list[Value]:
+        """The named outputs, or all. Later calls do not overwrite them."""
+        outputs = self._run(feeds if type(feeds) is dict else dict(feeds))
+        if not output_names:
+            return outputs
+        by_name = dict(zip(self.output_names, outputs, strict=True))
+        for name in output_names:
+            if name not in by_name:
+                raise ValueError(
+                    f"The model has no output {name!r}.{did_you_mean(name, by_name)} "
+                    f"It gives {self.output_names}."
+                )
+        return [by_name[name] for name in output_names]

@@ -1,0 +1,81 @@
+"""The bodies of operators that are defined as functions, by ONNX or by the model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, helper
+
+__all__ = ["instantiate", "opsets_of", "standard_function"]
+
+
+def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {"" if each.domain == "ai.onnx" else each.domain: each.version for each in imports}
+
+
+def standard_function(
+    node: NodeProto, domain: str, opset: int, input_types: Sequence[TypeProto]
+) -> FunctionProto | None:
+    """ONNX's own definition of this node in terms of other operators, if it has one."""
+    if not onnx.defs.has(node.op_type, opset, domain):
+        return None
+    schema = onnx.defs.get_schema(node.op_type, opset, domain)
+    if schema.has_context_dependent_function:
+        version = _nearest(schema.context_dependent_function_opset_versions, opset)
+        types = [each.SerializeToString() for each in input_types]
+        body = schema.get_context_dependent_function_with_opset_version(
+            version, node.SerializeToString(), types
+        )
+    elif schema.has_function:
+        body = schema.get_function_with_opset_version(
+            _nearest(schema.function_opset_versions, opset)
+        )
+    else:
+        return None
+    function = FunctionProto.FromString(body)
+    for name, attribute in schema.attributes.items():
+        if attribute.default_value.type:
+            function.attribute_proto.append(attribute.default_value)
+            function.attribute_proto[-1].name = name
+    return function if function.node else None
+
+
+def instantiate(
+    function: FunctionProto, call: NodeProto, input_types: Sequence[TypeProto]
+) -> GraphProto:
+    """The body as a graph, with the call's attributes. It has only the inputs that are given."""
+    if len(call.input) > len(function.input) or len(call.output) > len(function.output):
+        raise ValueError(f"{call.op_type} has more inputs or outputs than its function.")
+    given = [
+        helper.make_value_info(formal, declared)
+        for formal, actual, declared in zip(function.input, call.input, input_types, strict=False)
+        if actual
+    ]
+    wanted = [
+        formal for formal, actual in zip(function.output, call.output, strict=False) if actual
+    ]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in wanted]
+    graph = helper.make_graph(function.node, function.name, given, outputs)
+    attributes = {each.name: each for each in (*function.attribute_proto, *call.attribute)}
+    _bind(graph, attributes, omitted=set(function.input) - {each.name for each in given})
+    return graph
+
+
+def _nearest(versions: Sequence[int], opset: int) -> int:
+    return max((version for version in versions if version <= opset), default=min(versions))
+
+
+def _bind(graph: GraphProto, attributes: Mapping[str, AttributeProto], omitted: set[str]) -> None:
+    omitted = omitted - {each.name for each in (*graph.input, *graph.initializer)}
+    for node in graph.node:
+        node.input[:] = ["" if name in omitted else name for name in node.input]
+        for index in reversed(range(len(node.attribute))):
+            attribute = node.attribute[index]
+            if not attribute.ref_attr_name:
+                if attribute.HasField("g"):
+                    _bind(attribute.g, attributes, omitted)
+            elif attribute.ref_attr_name in attributes:
+                name = attribute.name
+                attribute.CopyFrom(attributes[attribute.ref_attr_name])
+                attribute.name = name
+            else:
+                del node.attribute[index]
