@@ -6,18 +6,14 @@ from onnx_light.analysis.criteria import is_speedup
 from onnx_light.analysis.grid import Grid
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Confirmation, Report, TuningComparison
-from onnx_light.records.task import Parameters
+from onnx_light.records.wording import format_parameters
 
-__all__ = ["advise", "format_parameters", "persist_command"]
+__all__ = ["advise", "persist_command"]
 
 _REMEDIES = {
     "pending": "finish the run with `onnx-light resume`",
     "timeout": "raise --timeout, or leave the case out with --exclude",
 }
-
-
-def format_parameters(parameters: Parameters) -> str:
-    return ", ".join(f"{name}={value}" for name, value in parameters.items())
 
 
 def advise(comparison: TuningComparison, grid: Grid) -> str:

@@ -12,6 +12,7 @@ from onnx_light.records.comparison import CaseChange, Change, Comparison, Side, 
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report, Row
 from onnx_light.records.task import NATIVE, OTHER_BUILD
+from onnx_light.records.wording import format_change, some_of
 
 __all__ = ["Source", "compare_builds", "compare_runs", "rounds_needed"]
 
@@ -60,7 +61,7 @@ def compare_builds(report: Report, threshold_percent: float | None = None) -> Co
     """This build (B) against the other one (A), which the same run measured in paired rounds."""
     ours = _side(Source(report, "this build"), report.cpus)
     theirs = _side(Source(report, "the other build"), report.cpus)
-    theirs.build = None
+    theirs.build = report.versions.get("other.build")
     comparison = Comparison(a=theirs, b=ours, paired=True, threshold_percent=threshold_percent)
     rows = [
         (_baselines(report, cpu.id, OTHER_BUILD), _baselines(report, cpu.id)) for cpu in report.cpus
@@ -110,7 +111,7 @@ def _differences(
             yield f"The threads differ: {old.threads} in A and {new.threads} in B."
     for letter, source, used in (("A", a, [c for c, _ in cpus]), ("B", b, [c for _, c in cpus])):
         if left_out := [cpu.id for cpu in source.cpus if cpu not in used]:
-            yield f"Only {letter} ran on {_some(left_out)}, which is left out."
+            yield f"Only {letter} ran on {some_of(left_out)}, which is left out."
         if source.report.counts.get("pending"):
             yield f"{letter} is incomplete: run `onnx-light resume {source.report.run_id}`."
     if a.report.run_id == b.report.run_id and all(old == new for old, new in cpus):
@@ -216,15 +217,11 @@ def _change(
     return change
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
 def _doubts(comparison: Comparison) -> Iterator[str]:
     cases = comparison.cases
     if comparison.data_changed:
         yield (
-            f"The case data differ for {_some(comparison.data_changed)}: another model or other "
+            f"The case data differ for {some_of(comparison.data_changed)}: another model or other "
             "inputs under the same name, so the times are not compared."
         )
     if any(case.interval is None for case in cases):
@@ -236,7 +233,7 @@ def _doubts(comparison: Comparison) -> Iterator[str]:
     if unsure := [c.name for c in cases if c.verdict == "unchanged" and c.ratio > limit]:
         remedy = "more --rounds" if comparison.paired else "more --rounds, or `backend --against`"
         yield (
-            f"Slower by over {limit - 1:.0%}, but within the noise: {_some(unsure)}. "
+            f"Slower by over {limit - 1:.0%}, but within the noise: {some_of(unsure)}. "
             f"To settle it, use a quieter machine or {remedy}."
         )
     shift = median(case.ratio for case in cases) if len(cases) >= 8 else 1
@@ -248,18 +245,18 @@ def _doubts(comparison: Comparison) -> Iterator[str]:
 
 
 def _gate_failures(comparison: Comparison, threshold_percent: float) -> Iterator[str]:
-    slower = [f"{c.name} ({c.ratio - 1:+.1%})" for c in comparison.cases if c.regression]
+    slower = [f"{c.name} ({format_change(c.ratio)})" for c in comparison.cases if c.regression]
     stopped = [
         f"{change.name} ({change.b_status})"
         for change in comparison.status_changed
         if change.a_status == "completed" and change.known_failure is None
     ]
     if slower:
-        yield f"Slower by more than {threshold_percent:g}%: {_some(slower)}."
+        yield f"Slower by more than {threshold_percent:g}%: {some_of(slower)}."
     if comparison.vanished:
-        yield f"Vanished: {_some(comparison.vanished)}. Select the same cases on both sides."
+        yield f"Vanished: {some_of(comparison.vanished)}. Select the same cases on both sides."
     if stopped:
-        yield f"Stopped completing: {_some(stopped)}."
+        yield f"Stopped completing: {some_of(stopped)}."
     if not comparison.cases:
         yield "There are no cases in common: none completed on both sides with the same data."
 

@@ -38,6 +38,6 @@ def print_error(message: str) -> None:
 
 def _print_aside(text: str) -> None:
     """Messages quote users' names, which must not steer the terminal."""
-    from onnx_light.reports.wording import printable
+    from onnx_light.records.wording import printable
 
     print(printable(text, keep="\n"), file=sys.stderr, flush=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
-from onnx_light.reports.wording import format_ratio
+from onnx_light.records.wording import format_ratio
 
 __all__ = [
     "NOTABLE_RATIO",

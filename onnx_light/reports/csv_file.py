@@ -6,8 +6,8 @@ from pathlib import Path
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
+from onnx_light.records.wording import printable
 from onnx_light.reports.columns import Value, backend_grid, comparison_grid
-from onnx_light.reports.wording import printable
 
 __all__ = ["write_csv"]
 

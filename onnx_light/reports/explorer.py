@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report, Row
+from onnx_light.records.wording import format_bytes, format_parameters, format_shapes, printable
 from onnx_light.reports.views import set_values
-from onnx_light.reports.wording import format_bytes, format_parameters, format_shapes, printable
 
 __all__ = ["comparison_table", "report_table"]
 

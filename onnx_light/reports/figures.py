@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Interval, PeerSummary, Report, Row
+from onnx_light.records.wording import format_interval, format_ratio, format_seconds
 from onnx_light.reports.blocks import speedup_cell, tone_of
 from onnx_light.reports.views import across_descriptors, native_rows, on_descriptor
-from onnx_light.reports.wording import format_interval, format_ratio, format_seconds
 
 __all__ = [
     "Forest",

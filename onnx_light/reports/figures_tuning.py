@@ -5,9 +5,9 @@ from statistics import fmean, pstdev
 from typing import NamedTuple
 
 from onnx_light.records.report import Report, SetMetrics, TuningComparison
+from onnx_light.records.wording import format_parameters
 from onnx_light.reports.figures import Forest, Mark, RatioScale, speedup_strip
 from onnx_light.reports.views import grouped, native_rows, set_speedup, set_values
-from onnx_light.reports.wording import format_parameters
 
 __all__ = ["Curve", "HeatMap", "tuning_figures"]
 

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
+from onnx_light.records.wording import printable
 from onnx_light.reports import figures
 from onnx_light.reports.blocks import tone_of
 from onnx_light.reports.explorer import comparison_table, report_table
@@ -23,7 +24,6 @@ from onnx_light.reports.outline_comparison import (
     side_lines,
 )
 from onnx_light.reports.outline_tuning import tuning_sections
-from onnx_light.reports.wording import printable
 
 __all__ = ["write_html"]
 

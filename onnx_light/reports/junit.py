@@ -8,11 +8,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 from onnx_light.errors import ExitCode
 from onnx_light.records.comparison import CaseChange, Comparison
 from onnx_light.records.report import Report, Row
-from onnx_light.reports.blocks import Block
-from onnx_light.reports.outline import headline, verdicts
-from onnx_light.reports.outline_comparison import comparison_verdict
-from onnx_light.reports.views import fails_run, grouped
-from onnx_light.reports.wording import (
+from onnx_light.records.wording import (
     format_change,
     format_interval,
     format_parameters,
@@ -20,6 +16,10 @@ from onnx_light.reports.wording import (
     format_seconds,
     printable,
 )
+from onnx_light.reports.blocks import Block
+from onnx_light.reports.outline import headline, verdicts
+from onnx_light.reports.outline_comparison import comparison_verdict
+from onnx_light.reports.views import fails_run, grouped
 
 __all__ = ["write_junit"]
 

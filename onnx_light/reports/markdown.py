@@ -7,10 +7,10 @@ from pathlib import Path
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
+from onnx_light.records.wording import printable
 from onnx_light.reports.blocks import Block, Command, Listing, Section, Table, tone_of
 from onnx_light.reports.outline import body_sections, opening, setup_lines
 from onnx_light.reports.outline_comparison import comparison_sections, side_lines
-from onnx_light.reports.wording import printable
 
 __all__ = ["MAX_CHARACTERS", "render_markdown", "write_markdown"]
 

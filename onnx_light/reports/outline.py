@@ -4,12 +4,7 @@ from onnx_light.records.comparison import Comparison
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report, Row
 from onnx_light.records.task import FAILURES, NATIVE
-from onnx_light.reports.blocks import Bad, Block, Caution, Good, Item, Listing, Section
-from onnx_light.reports.outline_cases import case_sections, descriptor_sections, peer_sections
-from onnx_light.reports.outline_comparison import change_sections, comparison_verdict
-from onnx_light.reports.outline_tuning import tuning_sections, tuning_verdicts
-from onnx_light.reports.views import fails_run, grouped, native_rows, on_descriptor, warning_groups
-from onnx_light.reports.wording import (
+from onnx_light.records.wording import (
     counted,
     format_bytes,
     format_counts,
@@ -18,6 +13,11 @@ from onnx_light.reports.wording import (
     format_seconds,
     some_of,
 )
+from onnx_light.reports.blocks import Bad, Block, Caution, Good, Item, Listing, Section
+from onnx_light.reports.outline_cases import case_sections, descriptor_sections, peer_sections
+from onnx_light.reports.outline_comparison import change_sections, comparison_verdict
+from onnx_light.reports.outline_tuning import tuning_sections, tuning_verdicts
+from onnx_light.reports.views import fails_run, grouped, native_rows, on_descriptor, warning_groups
 
 __all__ = [
     "body_sections",

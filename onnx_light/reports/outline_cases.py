@@ -3,6 +3,15 @@
 from statistics import geometric_mean
 
 from onnx_light.records.report import Report, Row
+from onnx_light.records.wording import (
+    MISSING,
+    counted,
+    format_counts,
+    format_interval,
+    format_ratio,
+    format_seconds,
+    format_shapes,
+)
 from onnx_light.reports.blocks import (
     Block,
     Caution,
@@ -20,15 +29,6 @@ from onnx_light.reports.views import (
     on_descriptor,
     peer_rows,
     set_values,
-)
-from onnx_light.reports.wording import (
-    MISSING,
-    counted,
-    format_counts,
-    format_interval,
-    format_ratio,
-    format_seconds,
-    format_shapes,
 )
 
 __all__ = ["case_sections", "descriptor_sections", "peer_sections"]

@@ -1,6 +1,14 @@
 """What a comparison says to people."""
 
 from onnx_light.records.comparison import CaseChange, Comparison, Side
+from onnx_light.records.wording import (
+    counted,
+    format_change,
+    format_counts,
+    format_interval,
+    format_ratio,
+    format_seconds,
+)
 from onnx_light.reports.blocks import (
     Bad,
     Block,
@@ -12,14 +20,6 @@ from onnx_light.reports.blocks import (
     Listing,
     Section,
     tabulate,
-)
-from onnx_light.reports.wording import (
-    counted,
-    format_change,
-    format_counts,
-    format_interval,
-    format_ratio,
-    format_seconds,
 )
 
 __all__ = [

@@ -1,6 +1,13 @@
 """What a report says to people about tuning: each set's metrics, the winner and the advice."""
 
 from onnx_light.records.report import Report, SetMetrics, TuningComparison
+from onnx_light.records.wording import (
+    counted,
+    format_interval,
+    format_parameters,
+    format_ratio,
+    format_seconds,
+)
 from onnx_light.reports.blocks import (
     Bad,
     Block,
@@ -14,13 +21,6 @@ from onnx_light.reports.blocks import (
     tabulate,
 )
 from onnx_light.reports.views import listed_sets, on_descriptor, set_values
-from onnx_light.reports.wording import (
-    counted,
-    format_interval,
-    format_parameters,
-    format_ratio,
-    format_seconds,
-)
 
 __all__ = ["tuning_sections", "tuning_verdict", "tuning_verdicts"]
 

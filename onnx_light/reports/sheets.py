@@ -7,6 +7,7 @@ import msgspec
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import PeerSummary, Report, Row
+from onnx_light.records.wording import counted
 from onnx_light.reports.columns import SET_METRICS, Grid, Value, flat
 from onnx_light.reports.outline import headline
 from onnx_light.reports.outline_comparison import comparison_verdict
@@ -22,7 +23,6 @@ from onnx_light.reports.views import (
     set_values,
     warning_groups,
 )
-from onnx_light.reports.wording import counted
 from onnx_light.reports.workbook import MAX_SHEET_ROWS
 
 __all__ = [

@@ -7,6 +7,7 @@ from rich.cells import cell_len
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
+from onnx_light.records.wording import printable
 from onnx_light.reports.blocks import Block, Command, Faint, Listing, Section, Table, tone_of
 from onnx_light.reports.outline import body_sections, headline, setup_lines, verdicts
 from onnx_light.reports.outline_comparison import (
@@ -14,7 +15,6 @@ from onnx_light.reports.outline_comparison import (
     comparison_verdict,
     side_lines,
 )
-from onnx_light.reports.wording import printable
 
 __all__ = ["render_sections", "render_text"]
 

@@ -20,8 +20,8 @@ from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.worksheet import Worksheet
 
+from onnx_light.records.wording import printable
 from onnx_light.reports.columns import Grid, Value
-from onnx_light.reports.wording import printable
 
 __all__ = ["MAX_CELL_CHARACTERS", "MAX_SHEET_ROWS", "StreamedWorkbook"]
 

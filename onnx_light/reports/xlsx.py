@@ -16,10 +16,10 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
+from onnx_light.records.wording import printable
 from onnx_light.reports import sheets
 from onnx_light.reports.blocks import NOTABLE_RATIO
 from onnx_light.reports.columns import Grid, Value, backend_grid, comparison_grid
-from onnx_light.reports.wording import printable
 from onnx_light.reports.workbook import MAX_SHEET_ROWS, StreamedWorkbook
 
 __all__ = ["write_xlsx"]

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from onnx_light.records.wording import format_ratio, format_seconds, format_shapes
 from onnx_light.reports.text import render_text
-from onnx_light.reports.wording import format_ratio, format_seconds, format_shapes
 from support import sample_reports as samples
 
 LONG_NAME = "test_" + "very_long_" * 14 + "name"
