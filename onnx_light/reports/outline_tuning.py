@@ -78,13 +78,14 @@ def tuning_sections(report: Report) -> list[Section]:
 
 
 def _evidence(tuning: TuningComparison) -> list[str]:
+    """The confirmed figure, unless the advice already quotes it."""
     confirmed = tuning.confirmation
-    if confirmed is None or confirmed.speedup is None:
+    if not (confirmed and confirmed.speedup) or format_ratio(confirmed.speedup) in tuning.advice:
         return []
     text = f"Measured again against the default: {format_ratio(confirmed.speedup)}"
     if confirmed.interval:
         text += f", 95% range {format_interval(confirmed.interval)}"
-    return [f"{text}, in {counted(confirmed.rounds, 'paired round')}."]
+    return [f"{text}."]
 
 
 def tuning_verdict(tuning: TuningComparison, where: str = "") -> list[str]:
@@ -96,7 +97,10 @@ def tuning_verdict(tuning: TuningComparison, where: str = "") -> list[str]:
         return [Caution(f"{text}: not confirmed.")]
     if tuning.verdict == "baseline":
         return [f"{text}: the baseline."]
-    return [_VERDICT_TONES[tuning.verdict](f"{text}: {tuning.verdict}."), *_evidence(tuning)]
+    text += f": {tuning.verdict}"
+    if tuning.confirmation and tuning.confirmation.rounds:
+        text += f" in {counted(tuning.confirmation.rounds, 'paired round')}"
+    return [_VERDICT_TONES[tuning.verdict](f"{text}."), *_evidence(tuning)]
 
 
 def tuning_verdicts(report: Report) -> list[Block]:

@@ -72,7 +72,7 @@ def test_figures_line_up(width):
 def test_a_tuned_report_ends_with_the_verdict_the_advice_and_the_command():
     report = samples.tuned_report()
     *_, verdict, evidence, advice, command = render_text(report).splitlines()
-    assert verdict == "Selected parallel.minimum_elements=65536: faster."
+    assert verdict == "Selected parallel.minimum_elements=65536: faster in 12 paired rounds."
     assert "1.21×, 95% range 1.17–1.26" in evidence
     assert advice == report.tuning_comparison.advice
     assert command.strip() == report.tuning_comparison.persist_command
