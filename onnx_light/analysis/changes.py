@@ -19,11 +19,13 @@ __all__ = ["Estimate", "Rounds", "paired_estimates", "separate_estimates"]
 Rounds: TypeAlias = tuple[Sequence[float], Sequence[float]]
 
 _MAD_TO_DEVIATION = 1.4826
-# A round further than this many deviations from its case's median counts as only that far.
-_OUTLIER_DEVIATIONS = 2.5
+# A round further than this many deviations from its case's centre counts as only that far.
+_OUTLIER_DEVIATIONS = 1.5
 # Equal readings of a coarse clock do not prove that there is no noise.
 _LEAST_DEVIATION = 0.002
 _MOST_BORROWED_DEGREES = 30
+# With this many rounds, most of one side's being disturbed is no longer a risk.
+_ROUNDS_BEYOND_BAD_LUCK = 12
 # Fewer cases than this do not tell what is usual among them.
 _CROWD = 8
 # Separate runs differ by at least this deviation, however steady each one looks from within.
@@ -38,7 +40,7 @@ class Estimate(NamedTuple):
     centre: float
     error: float
     degrees: int
-    # The same from each side's quickest rounds. Disturbances only ever add time, so a real change
+    # The same from each side's quickest round. Disturbances only ever add time, so a real change
     # shows here too, whereas a run of bad luck on one side does not.
     undisturbed: float
 
@@ -66,15 +68,28 @@ def _robust_deviation(values: Sequence[float]) -> float:
 
 
 def _tamed(samples: Sequence[Sequence[float]]) -> list[list[float]]:
-    """Winsorise each sample, by its own scale or the usual one, whichever is wider."""
+    """Each sample, with a scale between its own and the usual one: its own as it grows."""
     # The median deviation of n values falls short by about this factor.
-    scales = [_robust_deviation(sample) * len(sample) / (len(sample) - 0.8) for sample in samples]
-    usual = max(median(scales), _LEAST_DEVIATION)
-    tamed = []
-    for sample, scale in zip(samples, scales, strict=True):
-        centre, reach = median(sample), _OUTLIER_DEVIATIONS * max(scale, usual)
-        tamed.append([min(max(value, centre - reach), centre + reach) for value in sample])
-    return tamed
+    scales = [
+        max(_robust_deviation(sample) * len(sample) / (len(sample) - 0.8), _LEAST_DEVIATION)
+        for sample in samples
+    ]
+    usual = median(scales)
+    return [
+        _huber_values(sample, usual * (scale / usual) ** (len(sample) / (len(sample) + 4)))
+        for sample, scale in zip(samples, scales, strict=True)
+    ]
+
+
+def _huber_values(sample: Sequence[float], scale: float) -> list[float]:
+    """Values whose mean is Huber's estimate of the centre, and whose variance gives its error."""
+    centre, reach = median(sample), _OUTLIER_DEVIATIONS * scale
+    for _ in range(5):
+        pulls = [min(max(value - centre, -reach), reach) for value in sample]
+        centre += fmean(pulls)
+    share_inside = max(sum(abs(pull) < reach for pull in pulls) / len(pulls), 0.5)
+    mean = fmean(pulls)
+    return [centre + (pull - mean) / share_inside for pull in pulls]
 
 
 def _spread(*samples: Sequence[float]) -> _Spread:
@@ -107,19 +122,20 @@ def _steadied(spreads: Sequence[_Spread]) -> list[_Spread]:
     ]
 
 
-def _undisturbed(case: Rounds) -> float:
-    a, b = (sorted(times)[len(times) // 8] for times in case)
-    return log(b / a)
+def _undisturbed(case: Rounds, centre: float) -> float:
+    a, b = case
+    return log(min(b) / min(a)) if min(len(a), len(b)) < _ROUNDS_BEYOND_BAD_LUCK else centre
 
 
 def paired_estimates(cases: Sequence[Rounds]) -> list[Estimate]:
     """Round i of A and of B ran back to back, so their ratio is free of the machine's drift."""
     ratios = _tamed([[log(b / a) for a, b in zip(*case, strict=True)] for case in cases])
     spreads = _steadied([_spread(sample) for sample in ratios])
-    return [
-        Estimate(fmean(sample), sqrt(of_round / len(sample)), degrees, _undisturbed(case))
-        for case, sample, (of_round, degrees) in zip(cases, ratios, spreads, strict=True)
-    ]
+    estimates = []
+    for case, sample, (of_round, degrees) in zip(cases, ratios, spreads, strict=True):
+        centre, error = fmean(sample), sqrt(of_round / len(sample))
+        estimates.append(Estimate(centre, error, degrees, _undisturbed(case, centre)))
+    return estimates
 
 
 def _wander(side: Sequence[Sequence[float]]) -> float:
@@ -144,7 +160,7 @@ def separate_estimates(cases: Sequence[Rounds]) -> list[Estimate]:
     sides = [_tamed([_logs(case[side]) for case in cases]) for side in (0, 1)]
     samples = list(zip(*sides, strict=True))
     spreads = _steadied([_spread(a, b) for a, b in samples])
-    centres = [median(b) - median(a) for a, b in samples]
+    centres = [log(median(b) / median(a)) for a, b in cases]
     # A median varies π/2 times as much as a mean.
     errors = [
         sqrt(spread.variance * (1 / len(a) + 1 / len(b)) * pi / 2)
@@ -156,5 +172,6 @@ def separate_estimates(cases: Sequence[Rounds]) -> list[Estimate]:
         total = hypot(error, drift)
         # Satterthwaite's rule: the drift is known about as well as a borrowed variance.
         doubt = error**4 / spread.degrees + drift**4 / _MOST_BORROWED_DEGREES
-        estimates.append(Estimate(centre, total, round(total**4 / doubt), _undisturbed(case)))
+        degrees = round(total**4 / doubt)
+        estimates.append(Estimate(centre, total, degrees, _undisturbed(case, centre)))
     return estimates

@@ -1,25 +1,27 @@
-"""Two runs, or two builds, case by case; and the gate that fails on a regression."""
+"""Two runs, or two builds, case by case."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from math import exp, log
+from collections.abc import Iterable, Iterator, Mapping
+from math import log
 from statistics import geometric_mean, median
-from typing import NamedTuple, get_args
+from typing import NamedTuple, TypeAlias, get_args
 
-from onnx_light.analysis.changes import Estimate, paired_estimates, separate_estimates
-from onnx_light.errors import ExitCode, UsageError
+from msgspec.structs import replace
+
+from onnx_light.analysis.changes import Rounds, paired_estimates, separate_estimates
+from onnx_light.analysis.gate import apply_gate, doubts, judge_change
+from onnx_light.errors import UsageError
 from onnx_light.records.comparison import CaseChange, Change, Comparison, Side, StatusChange
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report, Row
-from onnx_light.records.task import NATIVE, OTHER_BUILD
-from onnx_light.records.wording import format_change, some_of
+from onnx_light.records.task import NATIVE, OTHER_BUILD, Cell, Measurement
+from onnx_light.records.wording import some_of
 
-__all__ = ["Source", "compare_builds", "compare_runs", "rounds_needed"]
+__all__ = ["CaseKey", "Source", "compare_builds", "compare_runs", "paired_rounds"]
 
-# The chance of even one false alarm, over all the cases of a comparison.
-_RISK = 0.05
-# Two builds of the same source differ by about this much, from where their code happens to lie.
-_NOISE_FLOOR = 1.02
+# A case's name and its descriptor's id.
+CaseKey: TypeAlias = tuple[str, str]
+
 _HARDWARE = ("model_name", "architecture", "isa", "l2_cache_bytes", "l3_cache_bytes")
 
 
@@ -35,15 +37,6 @@ class Source(NamedTuple):
         return [self.cpu] if self.cpu else self.report.cpus
 
 
-def rounds_needed(cases: int) -> int:
-    """The fewest rounds that the gate will judge.
-
-    A case is misread when most of its rounds are disturbed. If one round in fifty is, that befalls
-    about one case in 13,000 with five rounds, and one in 190,000 with seven.
-    """
-    return 5 if cases <= 500 else 7
-
-
 def compare_runs(a: Source, b: Source, threshold_percent: float | None = None) -> Comparison:
     """The baseline rows of B against those of A."""
     cpus = _matching_descriptors(a, b)
@@ -54,10 +47,14 @@ def compare_runs(a: Source, b: Source, threshold_percent: float | None = None) -
         warnings=list(_differences(a, b, cpus)),
     )
     rows = [(_baselines(a.report, old.id), _baselines(b.report, new.id)) for old, new in cpus]
-    return _completed(comparison, rows)
+    return _completed(comparison, rows, {})
 
 
-def compare_builds(report: Report, threshold_percent: float | None = None) -> Comparison:
+def compare_builds(
+    report: Report,
+    threshold_percent: float | None = None,
+    further_rounds: Mapping[CaseKey, Rounds] | None = None,
+) -> Comparison:
     """This build (B) against the other one (A), which the same run measured in paired rounds."""
     ours = _side(Source(report, "this build"), report.cpus)
     theirs = _side(Source(report, "the other build"), report.cpus)
@@ -66,7 +63,24 @@ def compare_builds(report: Report, threshold_percent: float | None = None) -> Co
     rows = [
         (_baselines(report, cpu.id, OTHER_BUILD), _baselines(report, cpu.id)) for cpu in report.cpus
     ]
-    return _completed(comparison, rows)
+    return _completed(comparison, rows, further_rounds or {})
+
+
+def paired_rounds(measured: Mapping[Cell, Measurement]) -> dict[CaseKey, Rounds]:
+    """The other build's medians and ours, of the rounds that both completed."""
+    medians = {
+        cell: median(measurement.iteration_seconds or [0.0])
+        for cell, measurement in measured.items()
+        if measurement.status == "completed"
+    }
+    rounds: dict[CaseKey, tuple[list[float], list[float]]] = {}
+    for cell, ours in medians.items():
+        theirs = medians.get(replace(cell, runtime=OTHER_BUILD))
+        if cell.runtime == NATIVE and ours and theirs:
+            a, b = rounds.setdefault((cell.case, cell.cpu_id), ([], []))
+            a.append(theirs)
+            b.append(ours)
+    return dict(rounds)
 
 
 def _side(source: Source, cpus: list[CpuDescriptor]) -> Side:
@@ -125,22 +139,23 @@ def _is_timed(row: Row) -> bool:
 
 
 def _completed(
-    comparison: Comparison, rows: Iterable[tuple[dict[str, Row], dict[str, Row]]]
+    comparison: Comparison,
+    rows: Iterable[tuple[dict[str, Row], dict[str, Row]]],
+    further_rounds: Mapping[CaseKey, Rounds],
 ) -> Comparison:
-    pairs = [pair for old, new in rows for pair in _sort_out(comparison, old, new)]
-    estimates = _estimates(pairs, comparison.paired)
-    changes = [
-        _change(old, new, estimates.get(position), len(estimates), comparison.threshold_percent)
-        for position, (old, new) in enumerate(pairs)
-    ]
+    evidence: dict[CaseKey, Rounds] = {}
+    for old, new in (pair for a, b in rows for pair in _sort_out(comparison, a, b)):
+        more_old, more_new = further_rounds.get((new.name, new.cpu_id), ((), ()))
+        evidence[new.name, new.cpu_id] = [*_rounds(old), *more_old], [*_rounds(new), *more_new]
+    changes = _changes(comparison, evidence)
     comparison.cases = sorted(changes, key=lambda change: -abs(log(change.ratio)))
     counts = Counter(change.verdict for change in changes)
     comparison.counts = {verdict: counts[verdict] for verdict in get_args(Change)}
     if changes:
         comparison.geometric_mean = geometric_mean(change.ratio for change in changes)
-    comparison.warnings += _doubts(comparison)
+    comparison.warnings += doubts(comparison)
     if comparison.threshold_percent is not None:
-        _apply_gate(comparison, comparison.threshold_percent)
+        apply_gate(comparison, comparison.threshold_percent)
     return comparison
 
 
@@ -177,100 +192,27 @@ def _sort_out(
 
 def _rounds(row: Row) -> list[float]:
     """The rounds' medians, centred on the row's latency, which is the figure that is reported."""
-    scale = (row.median_seconds or 0) / median(row.round_seconds)
-    return [time * scale for time in row.round_seconds]
+    latency = row.median_seconds or 0.0
+    scale = latency / median(row.round_seconds or [latency])
+    return [time * scale for time in row.round_seconds] or [latency]
 
 
-def _estimates(pairs: Sequence[tuple[Row, Row]], paired: bool) -> dict[int, Estimate]:
-    """By position, for the pairs that have more than one round."""
+def _changes(comparison: Comparison, evidence: Mapping[CaseKey, Rounds]) -> list[CaseChange]:
     repeated = {
-        position: (_rounds(old), _rounds(new))
-        for position, (old, new) in enumerate(pairs)
-        if min(len(old.round_seconds), len(new.round_seconds)) > 1
-        and (not paired or len(old.round_seconds) == len(new.round_seconds))
+        key: (a, b)
+        for key, (a, b) in evidence.items()
+        if min(len(a), len(b)) > 1 and (not comparison.paired or len(a) == len(b))
     }
-    if not repeated:
-        return {}
-    estimate = paired_estimates if paired else separate_estimates
-    return dict(zip(repeated, estimate(list(repeated.values())), strict=True))
-
-
-def _change(
-    old: Row, new: Row, estimate: Estimate | None, family: int, threshold_percent: float | None
-) -> CaseChange:
-    before, after = old.median_seconds or 0.0, new.median_seconds or 0.0
-    change = CaseChange(
-        name=new.name, cpu_id=new.cpu_id, a_seconds=before, b_seconds=after, ratio=after / before
-    )
-    if estimate is None:
-        return change
-    change.ratio = exp(estimate.centre)
-    change.rounds = min(len(old.round_seconds), len(new.round_seconds))
-    low, high = change.interval = estimate.interval(_RISK / 2 / family)
-    if threshold_percent is not None:
-        # The gate looks one way only, so all of the risk goes to that end.
-        change.regression = estimate.interval(_RISK / family)[0] > 1 + threshold_percent / 100
-    if change.regression or low > _NOISE_FLOOR:
-        change.verdict = "slower"
-    else:
-        change.verdict = "faster" if high < 1 / _NOISE_FLOOR else "unchanged"
-    return change
-
-
-def _doubts(comparison: Comparison) -> Iterator[str]:
-    cases = comparison.cases
-    if comparison.data_changed:
-        yield (
-            f"The case data differ for {some_of(comparison.data_changed)}: another model or other "
-            "inputs under the same name, so the times are not compared."
+    estimate = paired_estimates if comparison.paired else separate_estimates
+    estimates = dict(zip(repeated, estimate([*repeated.values()]), strict=True)) if repeated else {}
+    changes = []
+    for (name, cpu_id), (a, b) in evidence.items():
+        before, after = median(a), median(b)
+        change = CaseChange(
+            name=name, cpu_id=cpu_id, a_seconds=before, b_seconds=after, ratio=after / before
         )
-    if any(case.interval is None for case in cases):
-        yield (
-            "A single round is too little evidence to tell a change from noise. "
-            f"Measure both sides with --rounds {rounds_needed(len(cases))}."
-        )
-    limit = 1 + (comparison.threshold_percent or 10) / 100
-    if unsure := [c.name for c in cases if c.verdict == "unchanged" and c.ratio > limit]:
-        remedy = "more --rounds" if comparison.paired else "more --rounds, or `backend --against`"
-        yield (
-            f"Slower by over {limit - 1:.0%}, but within the noise: {some_of(unsure)}. "
-            f"To settle it, use a quieter machine or {remedy}."
-        )
-    shift = median(case.ratio for case in cases) if len(cases) >= 8 else 1
-    if not comparison.paired and comparison.a.cpus == comparison.b.cpus and abs(log(shift)) > 0.03:
-        yield (
-            f"Most cases moved together, by {shift - 1:+.0%}, as they do when the machine drifts. "
-            "`backend --against OTHER_VENV/bin/python` measures two builds free of drift."
-        )
-
-
-def _gate_failures(comparison: Comparison, threshold_percent: float) -> Iterator[str]:
-    slower = [f"{c.name} ({format_change(c.ratio)})" for c in comparison.cases if c.regression]
-    stopped = [
-        f"{change.name} ({change.b_status})"
-        for change in comparison.status_changed
-        if change.a_status == "completed" and change.known_failure is None
-    ]
-    if slower:
-        yield f"Slower by more than {threshold_percent:g}%: {some_of(slower)}."
-    if comparison.vanished:
-        yield f"Vanished: {some_of(comparison.vanished)}. Select the same cases on both sides."
-    if stopped:
-        yield f"Stopped completing: {some_of(stopped)}."
-    if not comparison.cases:
-        yield "There are no cases in common: none completed on both sides with the same data."
-
-
-def _apply_gate(comparison: Comparison, threshold_percent: float) -> None:
-    needed = rounds_needed(len(comparison.cases))
-    fewest = min((case.rounds for case in comparison.cases), default=needed)
-    for case in comparison.cases:
-        case.regression &= fewest >= needed
-    comparison.problems = list(_gate_failures(comparison, threshold_percent))
-    comparison.exit_code = int(ExitCode.FAILED if comparison.problems else ExitCode.OK)
-    if fewest < needed:
-        comparison.exit_code = int(ExitCode.USAGE)
-        comparison.problems.append(
-            f"Too few rounds to judge a slowdown: {fewest}. "
-            f"Measure both sides with --rounds {needed} or more."
-        )
+        if found := estimates.get((name, cpu_id)):
+            change.rounds = min(len(a), len(b))
+            judge_change(change, found, len(estimates), comparison.threshold_percent)
+        changes.append(change)
+    return changes

@@ -96,7 +96,7 @@ def backend(
     ] = "grid",
     confirm: Annotated[
         bool,
-        _option(_TUNING, "--confirm/--no-confirm", None, "Measure the winner again for a verdict."),
+        _option(_TUNING, "--confirm/--no-confirm", None, "Measure a winner or a suspect again."),
     ] = True,
     max_confirm_time: Annotated[
         float, _option(_TUNING, "--max-confirm-time", "SECONDS", "The limit of that second look.")

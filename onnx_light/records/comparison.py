@@ -46,6 +46,8 @@ class CaseChange(Struct, kw_only=True):
     interval: tuple[float, float] | None = None
     verdict: Change = "inconclusive"
     regression: bool = False
+    # With a gate: whether the case is clear enough that more rounds would change nothing.
+    settled: bool | None = None
     rounds: int = 1
 
 

@@ -35,8 +35,9 @@ Status: TypeAlias = Literal[
 ]
 FAILURES: frozenset[Status] = frozenset({"mismatch", "crashed", "error"})
 
-# Only `grid` cells become rows; `screen` feeds the halving search and `confirm` the verdict.
-Stage: TypeAlias = Literal["grid", "screen", "confirm"]
+# Only `grid` cells become rows; `screen` feeds the halving search, `confirm` the verdict, and
+# `recheck` the regression gate.
+Stage: TypeAlias = Literal["grid", "screen", "confirm", "recheck"]
 Parameters: TypeAlias = dict[str, int]
 # One object per data set. A sequence has a list of shapes and an empty optional has null.
 Shapes: TypeAlias = list[dict[str, list[int | list[int] | None] | None]]

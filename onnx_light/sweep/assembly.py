@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from onnx_light.analysis.peers import compare_with_peer
 from onnx_light.analysis.ranking import rank_sets
-from onnx_light.analysis.regression import compare_builds
+from onnx_light.analysis.regression import compare_builds, paired_rounds
 from onnx_light.records.report import Report, Row
 from onnx_light.records.run import RunPlan
 from onnx_light.records.task import NATIVE, OTHER_BUILD, CaseRef, Cell
@@ -51,7 +51,8 @@ def assemble_report(store: RunStore) -> Report:
     if len(plan.runtimes) > 1:
         compare_with_peer(report, plan.runtimes[1])
     if OTHER_BUILD in plan.runtimes and findings.finished:
-        report.build_comparison = compare_builds(report, options.fail_on_regression)
+        further = paired_rounds(store.measurements("recheck"))
+        report.build_comparison = compare_builds(report, options.fail_on_regression, further)
     judge(report, plan, finished=findings.finished)
     return report
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from onnx_light.analysis.regression import rounds_needed
+from onnx_light.analysis.gate import rounds_needed
 from onnx_light.cases.bundles import check_bundle_sizes
 from onnx_light.cases.known_failures import read_known_failures
 from onnx_light.cases.selection import require_cases, select_cases

@@ -27,6 +27,7 @@ from onnx_light.sweep.observer import Observer
 from onnx_light.sweep.options import check_options, prepare_model_folder
 from onnx_light.sweep.outcome import add_problem
 from onnx_light.sweep.planning import Request, make_plan, peer_versions, prepare_request
+from onnx_light.sweep.recheck import recheck_suspects
 from onnx_light.sweep.roster import choose_roster
 from onnx_light.tasks.client import Client
 from onnx_light.tasks.connect import PoolOptions, check_broker_url, open_client, redact
@@ -160,6 +161,8 @@ def _run_stages(collector: Collector) -> None:
     collector.measure(tasks, total, "Measuring")
     if plan.tuned and plan.options.confirm:
         confirm_selection(collector)
+    if plan.options.fail_on_regression is not None and plan.options.confirm:
+        recheck_suspects(collector)
 
 
 def _final_report(run_id: str, ending: tuple[ExitCode, str] | None) -> Report:

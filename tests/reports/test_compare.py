@@ -48,7 +48,7 @@ def test_bad_luck_in_most_rounds_is_not_a_regression():
     unlucky = samples.row("a", [1.5e-3, 1.5e-3, 1e-3, 1.5e-3, 1.5e-3])
     result = compare([timed("a")], [unlucky])
     assert result.exit_code == 0
-    assert "within the noise: a" in result.warnings[0]
+    assert "rule out a slowdown: a" in result.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,10 @@ def sort_by(page, title):
 
 def test_the_verdict_comes_first_then_speedup_against_the_value(show):
     page = show(samples.tuned_report())
-    assert each(page, "main p")[0] == "Selected parallel.minimum_elements=65536: faster in 12 paired rounds."
+    assert (
+        each(page, "main p")[0]
+        == "Selected parallel.minimum_elements=65536: faster in 12 paired rounds."
+    )
     box = "node.getBoundingClientRect()"
     dots = each(page, ".curve .mark.series-0 circle", f"[{box}.x, {box}.y]")
     low, middle, default, best = (y for _, y in sorted(dots))
