@@ -1,18 +1,215 @@
-"""Elementwise operators."""
+"""Elementwise operators. Their oracles are numpy's, which is quick enough for millions of values."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
-from onnx_light.cases.builtin.declare import ladder, node
-from onnx_light.cases.builtin.inputs import booleans, uniform
+from onnx_light.cases.builtin.declare import ELEMENTWISE_SIZE, NodeCase, ladder, node
+from onnx_light.cases.builtin.inputs import Input, booleans, integers, numpy_type, uniform
+from onnx_light.cases.builtin.oracles import erf, gelu, gelu_tanh, sigmoid
 
 __all__ = ["CASES"]
 
+_Values = Callable[..., Input]
+
+_WIDE = partial(uniform, low=-4, high=4)
+_POSITIVE = partial(uniform, low=0.1, high=8)
+_WORDS = partial(integers, dtype="INT32", low=-(2**31), high=2**31)
+_DIVISORS = partial(integers, dtype="INT32", low=1, high=1000)
+_SIDE = math.isqrt(ELEMENTWISE_SIZE)
+# The operators that people tune get the smaller sizes too.
+_WITH_LADDER = {"Abs", "Add", "Cast", "Exp", "Mul", "Not", "Relu", "Sigmoid", "Tanh", "Where"}
+
+
+def _operator(
+    op_type: str,
+    oracle: Callable[..., Any],
+    *values: _Values,
+    attributes: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Iterator[NodeCase]:
+    """A small case, checked by onnx's reference, and the benchmark cases."""
+
+    def inputs(*shape: int) -> dict[str, Input]:
+        names = "x" if len(values) == 1 else "abc"
+        return {name: make(*shape) for name, make in zip(names, values, strict=False)}
+
+    yield node(op_type, inputs(3, 5, 7), attributes, **options)
+    if op_type in _WITH_LADDER and not options.get("variant"):
+        yield from ladder(op_type, inputs, attributes, oracle=oracle, **options)
+    else:
+        large = inputs(ELEMENTWISE_SIZE)
+        yield node(op_type, large, attributes, benchmark=True, oracle=oracle, **options)
+
+
+def _unary() -> Iterator[NodeCase]:
+    for op_type, oracle, values in (
+        ("Abs", np.abs, uniform),
+        ("Neg", np.negative, uniform),
+        ("Sign", np.sign, uniform),
+        ("Floor", np.floor, _WIDE),
+        ("Ceil", np.ceil, _WIDE),
+        ("Round", np.round, _WIDE),
+        ("Reciprocal", np.reciprocal, _POSITIVE),
+        ("Sqrt", np.sqrt, _POSITIVE),
+        ("Exp", np.exp, _WIDE),
+        ("Expm1", np.expm1, _WIDE),
+        ("Log", np.log, _POSITIVE),
+        ("Log1p", np.log1p, _POSITIVE),
+        ("Erf", erf, _WIDE),
+        ("Sin", np.sin, _WIDE),
+        ("Cos", np.cos, _WIDE),
+        ("Tan", np.tan, uniform),
+        ("Asin", np.arcsin, uniform),
+        ("Acos", np.arccos, uniform),
+        ("Atan", np.arctan, _WIDE),
+        ("Sinh", np.sinh, _WIDE),
+        ("Cosh", np.cosh, _WIDE),
+        ("Tanh", np.tanh, _WIDE),
+        ("Asinh", np.arcsinh, _WIDE),
+        ("Acosh", np.arccosh, partial(uniform, low=1, high=8)),
+        ("Atanh", np.arctanh, partial(uniform, low=-0.99, high=0.99)),
+        ("IsNaN", np.isnan, _with_specials),
+        ("IsInf", np.isinf, _with_specials),
+        ("Not", np.logical_not, booleans),
+        ("BitwiseNot", np.invert, _WORDS),
+    ):
+        yield from _operator(op_type, oracle, values)
+
+
+def _activations() -> Iterator[NodeCase]:
+    def elu(x: np.ndarray, alpha: float = 1) -> np.ndarray:
+        return np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0))
+
+    for op_type, oracle in (
+        ("Relu", lambda x: np.maximum(x, 0)),
+        ("LeakyRelu", lambda x: np.maximum(x, x * 0.01)),
+        ("ThresholdedRelu", lambda x: x * (x > 1)),
+        ("Shrink", lambda x: x * (np.abs(x) > 0.5)),
+        ("Sigmoid", sigmoid),
+        ("Elu", elu),
+        ("Celu", elu),
+        ("Selu", lambda x: 1.05070102 * elu(x, 1.67326319)),
+        ("HardSigmoid", lambda x: np.clip(0.2 * x + 0.5, 0, 1)),
+        ("HardSwish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1)),
+        ("Softplus", lambda x: np.log1p(np.exp(x))),
+        ("Softsign", lambda x: x / (1 + np.abs(x))),
+        ("Mish", lambda x: x * np.tanh(np.log1p(np.exp(x)))),
+        ("Swish", lambda x: x * sigmoid(x)),
+        ("Gelu", gelu),
+    ):
+        # Several subtract values near 1, which leaves a rounding of 1 times x in any float32 form.
+        yield from _operator(op_type, oracle, _WIDE, atol=1e-6)
+    tanh = {"approximate": "tanh"}
+    yield from _operator("Gelu", gelu_tanh, _WIDE, attributes=tanh, variant="tanh", atol=1e-6)
+    yield from _operator("SwiGLU", lambda a, b: a * sigmoid(a) * b, _WIDE, uniform)
+    yield from _operator("GeGLU", lambda a, b: gelu(a) * b, _WIDE, uniform, atol=1e-6)
+    yield from _operator(
+        "PRelu", lambda x, s: np.maximum(x, 0) + s * np.minimum(x, 0), *[_WIDE] * 2
+    )
+    bounds = {"min": -0.5, "max": 0.25}
+    yield node("Clip", {"x": uniform(3, 5, 7), **bounds})
+    yield node("Clip", {"x": uniform(ELEMENTWISE_SIZE), **bounds}, benchmark=True, oracle=np.clip)
+
+
+def _several_inputs() -> Iterator[NodeCase]:
+    digits = partial(integers, dtype="INT32", high=4)
+    for op_type, oracle, *values in (
+        ("Add", np.add, uniform, uniform),
+        ("Sub", np.subtract, uniform, uniform),
+        ("Mul", np.multiply, uniform, uniform),
+        ("Div", np.divide, uniform, _POSITIVE),
+        ("Mod", np.mod, _WORDS, _DIVISORS),
+        ("Pow", np.power, _POSITIVE, _WIDE),
+        ("Min", np.minimum, uniform, uniform),
+        ("Max", np.maximum, uniform, uniform),
+        ("Sum", lambda a, b, c: a + b + c, uniform, uniform, uniform),
+        ("Mean", lambda a, b, c: (a + b + c) / 3, uniform, uniform, uniform),
+        ("Equal", np.equal, digits, digits),
+        ("Less", np.less, uniform, uniform),
+        ("LessOrEqual", np.less_equal, uniform, uniform),
+        ("Greater", np.greater, uniform, uniform),
+        ("GreaterOrEqual", np.greater_equal, uniform, uniform),
+        ("And", np.logical_and, booleans, booleans),
+        ("Or", np.logical_or, booleans, booleans),
+        ("Xor", np.logical_xor, booleans, booleans),
+        ("BitwiseAnd", np.bitwise_and, _WORDS, _WORDS),
+        ("BitwiseOr", np.bitwise_or, _WORDS, _WORDS),
+        ("BitwiseXor", np.bitwise_xor, _WORDS, _WORDS),
+        ("Where", np.where, booleans, uniform, uniform),
+    ):
+        yield from _operator(op_type, oracle, *values)
+    bits = partial(integers, dtype="UINT32", high=32)
+    yield from _operator("BitShift", np.left_shift, bits, bits, attributes={"direction": "LEFT"})
+
+
+def _broadcasts() -> Iterator[NodeCase]:
+    for op_type, oracle in (("Add", np.add), ("Mul", np.multiply)):
+        yield node(op_type, {"a": uniform(3, 1, 7), "b": uniform(5, 1)}, variant="broadcast")
+        for variant, left, right in (
+            ("row", (_SIDE, _SIDE), (_SIDE,)),
+            ("column", (_SIDE, _SIDE), (_SIDE, 1)),
+            ("scalar", (_SIDE, _SIDE), ()),
+            ("short_row", (ELEMENTWISE_SIZE // 4, 4), (4,)),
+        ):
+            inputs = {"a": uniform(*left), "b": uniform(*right)}
+            yield node(op_type, inputs, variant=variant, benchmark=True, oracle=oracle)
+
+
+def _casts() -> Iterator[NodeCase]:
+    for variant, source, target in (
+        ("", "FLOAT", "FLOAT16"),
+        ("from_float16", "FLOAT16", "FLOAT"),
+        ("to_int32", "FLOAT", "INT32"),
+        ("from_uint8", "UINT8", "FLOAT"),
+        ("from_int64", "INT64", "FLOAT"),
+    ):
+        yield from _operator(
+            "Cast",
+            partial(np.asarray, dtype=numpy_type(target)),
+            partial(uniform, dtype=source, low=-100, high=100),
+            attributes={"to": TensorProto.DataType.Value(target)},
+            variant=variant,
+        )
+    for size, benchmark in ((105, False), (ELEMENTWISE_SIZE, True)):
+        x = uniform(size)
+        like = {"x": x, "like": np.float16(0)}
+        yield node("CastLike", like, benchmark=benchmark, oracle=lambda x, y: x.astype(y.dtype))
+        to_bits = partial(np.ndarray.view, dtype=np.int32)
+        yield node(
+            "BitCast", {"x": x}, {"to": TensorProto.INT32}, benchmark=benchmark, oracle=to_bits
+        )
+        yield node("Identity", {"x": x}, benchmark=benchmark)
+    yield node("Constant", {}, {"value": np.arange(6, dtype=np.float32).reshape(2, 3)})
+
+
+def _other_types() -> Iterator[NodeCase]:
+    for dtype in ("FLOAT16", "DOUBLE", "INT32"):
+        x = uniform(ELEMENTWISE_SIZE, dtype=dtype, low=-100, high=100)
+        yield node("Abs", {"x": x}, benchmark=True, dtype=dtype, oracle=np.abs)
+        yield node("Add", {"a": x, "b": x}, benchmark=True, dtype=dtype, oracle=np.add)
+
+
+def _with_specials(*shape: int) -> Callable[[np.random.Generator], np.ndarray]:
+    choices = np.array([0, -1.5, 2, np.nan, np.inf, -np.inf], np.float32)
+    return lambda rng: choices[rng.integers(0, len(choices), shape, np.uint8)]
+
+
+_BIG = 8 * ELEMENTWISE_SIZE
+
 CASES = [
-    node("Abs", {"x": uniform(3, 4, 5)}),
-    *ladder("Abs", lambda size: {"x": uniform(size)}, oracle=np.abs),
-    node("Abs", {"x": uniform(2**25)}, big=True, oracle=np.abs),
-    node("Not", {"x": booleans(3, 4, 5)}),
-    *ladder("Not", lambda size: {"x": booleans(size)}, oracle=np.logical_not),
-    node("Add", {"a": uniform(3, 4, 5), "b": uniform(4, 1)}),
-    *ladder("Add", lambda size: {"a": uniform(size), "b": uniform(size)}, oracle=np.add),
+    *_unary(),
+    *_activations(),
+    *_several_inputs(),
+    *_broadcasts(),
+    *_casts(),
+    *_other_types(),
+    node("Abs", {"x": uniform(_BIG)}, big=True, oracle=np.abs),
+    node("Not", {"x": booleans(_BIG)}, big=True, oracle=np.logical_not),
+    node("Add", {"a": uniform(_BIG), "b": uniform(_BIG)}, big=True, oracle=np.add),
+    node("Abs", {"x": uniform(4096, 4096)}, variant="big_square", oracle=np.abs),
 ]
