@@ -1,4 +1,4 @@
-"""Elementwise operators. Their oracles are numpy's, which is quick enough for millions of values."""
+"""Elementwise operators. The large cases take numpy as their oracle, because it is quick."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -30,6 +30,7 @@ def _operator(
     oracle: Callable[..., Any],
     *values: _Values,
     attributes: Mapping[str, Any] | None = None,
+    variant: str = "",
     **options: Any,
 ) -> Iterator[NodeCase]:
     """A small case, checked by onnx's reference, and the benchmark cases."""
@@ -38,12 +39,14 @@ def _operator(
         names = "x" if len(values) == 1 else "abc"
         return {name: make(*shape) for name, make in zip(names, values, strict=False)}
 
-    yield node(op_type, inputs(3, 5, 7), attributes, **options)
-    if op_type in _WITH_LADDER and not options.get("variant"):
+    yield node(op_type, inputs(3, 5, 7), attributes, variant=variant, **options)
+    if op_type in _WITH_LADDER and not variant:
         yield from ladder(op_type, inputs, attributes, oracle=oracle, **options)
     else:
         large = inputs(ELEMENTWISE_SIZE)
-        yield node(op_type, large, attributes, benchmark=True, oracle=oracle, **options)
+        yield node(
+            op_type, large, attributes, variant=variant, benchmark=True, oracle=oracle, **options
+        )
 
 
 def _unary() -> Iterator[NodeCase]:
