@@ -18,7 +18,7 @@ from onnx_light.cases.layout import (
 from onnx_light.errors import TooFewCasesError, UsageError
 from onnx_light.records.task import CaseRef
 
-__all__ = ["discover_cases", "path_of", "path_text", "printable"]
+__all__ = ["discover_cases", "path_of", "path_text", "plain_name"]
 
 _DEEPEST = 6
 _ESCAPED = "file:"
@@ -52,7 +52,7 @@ def path_of(ref: CaseRef) -> Path:
     return Path(ref.path)
 
 
-def printable(text: str) -> str:
+def plain_name(text: str) -> str:
     """On one line, and spelt the same whichever system composed its accents."""
     return re.sub("[\x00-\x1f\x7f\ud800-\udfff]", "\ufffd", unicodedata.normalize("NFC", text))
 
@@ -102,11 +102,11 @@ def _named_path(path: Path, root: Path) -> Path:
 
 def _distinct_names(named: list[Path], taken: Set[str]) -> Iterator[str]:
     """Equal names become `name@folder`, with as many folders as it takes to tell them apart."""
-    names = [printable(path.name) for path in named]
+    names = [plain_name(path.name) for path in named]
     for depth in range(1, _DEEPEST + 1):
         counts = Counter(names)
         names = [
-            printable(f"{path.name}@{'.'.join(path.parts[1:-1][-depth:])}")
+            plain_name(f"{path.name}@{'.'.join(path.parts[1:-1][-depth:])}")
             if counts[name] > 1 or name in taken
             else name
             for name, path in zip(names, named, strict=True)

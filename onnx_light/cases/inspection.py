@@ -1,7 +1,7 @@
 """What the selected users' cases contain: operators, symbolic dimensions, files."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -13,8 +13,11 @@ from onnx_light.cases.protos import parse_model
 from onnx_light.cases.seeded.dimensions import DEFAULT_SIZE, symbolic_dimensions
 from onnx_light.errors import UsageError, did_you_mean
 from onnx_light.records.task import CaseRef
+from onnx_light.records.wording import some_of
 
 __all__ = ["inspect_user_cases"]
+
+_LONGEST_LIST = 20
 
 
 def inspect_user_cases(
@@ -35,7 +38,9 @@ def inspect_user_cases(
         cases.append(ref)
     if all_readable and (unknown := [name for name in dims if name not in symbols]):
         known = (
-            f"Theirs are {_some(symbols)}." if symbols else "Their sizes are all fixed: drop it."
+            f"Theirs are {some_of(symbols, _LONGEST_LIST)}."
+            if symbols
+            else "Their sizes are all fixed: drop it."
         )
         raise UsageError(
             f"--dim {unknown[0]}: no selected model without data sets has such a dimension. "
@@ -44,7 +49,7 @@ def inspect_user_cases(
     warnings = []
     if defaulted := [name for name in symbols if name not in dims]:
         warnings.append(
-            f"These symbolic dimensions default to {DEFAULT_SIZE}: {_some(defaulted)}. "
+            f"These symbolic dimensions default to {DEFAULT_SIZE}: {some_of(defaulted, _LONGEST_LIST)}. "
             f"Set each like --dim '{defaulted[0]}=8'."
         )
     return tuple(cases), warnings
@@ -78,9 +83,3 @@ def _parse_dims(options: Sequence[str]) -> dict[str, int]:
         if dims.setdefault(name, int(size)) != int(size):
             raise UsageError(f"--dim {name} is given as {dims[name]} and as {size}. Keep one.")
     return dims
-
-
-def _some(names: Iterable[str], most: int = 20) -> str:
-    names = list(names)
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

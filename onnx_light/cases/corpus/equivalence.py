@@ -9,7 +9,7 @@ from onnx_light.cases.corpus.cache import package_folder
 from onnx_light.cases.corpus.causes import likely_cause
 from onnx_light.cases.corpus.differences import case_difference
 from onnx_light.cases.corpus.manifest import read_manifest
-from onnx_light.cases.discovery import printable
+from onnx_light.cases.discovery import plain_name
 from onnx_light.cases.known_failures import read_known_failures
 from onnx_light.cases.layout import CaseError, data_set_folders, model_files, subfolders
 from onnx_light.errors import ExitCode, UsageError
@@ -94,7 +94,7 @@ def _cases_in(folder: Path) -> dict[str, Path]:
     """The case folders in a corpus. A single case folder is a corpus of one."""
     cases = [folder] if data_set_folders(folder) else subfolders(folder)
     return {
-        printable(Path(os.path.abspath(case)).name): case
+        plain_name(Path(os.path.abspath(case)).name): case
         for case in cases
         if model_files(case) or data_set_folders(case)
     }
