@@ -30,6 +30,9 @@ _ROUNDS_BEYOND_BAD_LUCK = 12
 _CROWD = 8
 # Separate runs differ by at least this deviation, however steady each one looks from within.
 _LEAST_DRIFT = 0.015
+# The machine's pace is one risk for all cases, so it needs no allowance for their number: about
+# two deviations, where the interval spans over three.
+_SHARED_WEIGHT = 0.6
 # Cases that scatter more than this have really changed.
 _MOST_SCATTER = 0.05
 
@@ -166,7 +169,8 @@ def separate_estimates(cases: Sequence[Rounds]) -> list[Estimate]:
         sqrt(spread.variance * (1 / len(a) + 1 / len(b)) * pi / 2)
         for (a, b), spread in zip(samples, spreads, strict=True)
     ]
-    drift = hypot(_LEAST_DRIFT, _scatter(centres, errors), *map(_wander, sides))
+    wander = _SHARED_WEIGHT * hypot(*map(_wander, sides))
+    drift = hypot(_LEAST_DRIFT, _scatter(centres, errors), wander)
     estimates = []
     for case, centre, error, spread in zip(cases, centres, errors, spreads, strict=True):
         total = hypot(error, drift)
