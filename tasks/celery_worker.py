@@ -10,6 +10,7 @@ from celery.apps import worker as celery_worker
 from celery.exceptions import SecurityWarning
 from celery.worker import state
 
+from onnx_light.errors import ExitCode
 from onnx_light.measure.host import with_current_tuning
 from onnx_light.measure.supervisor import Slot
 from onnx_light.records.cpu import WorkerInfo
@@ -28,7 +29,7 @@ class _Worker(celery_worker.Worker):
         # Not Celery's restart on SIGHUP, which would run `sys.argv` again.
         celery_worker.install_worker_term_handler(worker)
         celery_worker.install_worker_term_hard_handler(worker)
-        celery_worker.install_worker_int_handler(worker)
+        celery_worker.install_worker_int_handler(worker, exitcode=ExitCode.INTERRUPTED)
 
 
 def run_celery_worker(

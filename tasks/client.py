@@ -1,6 +1,5 @@
 """A run's side of the queue. The embedded pool and a Redis farm both implement it."""
 
-import itertools
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -59,11 +58,12 @@ class Client(ABC):
         self.delays = Delays.from_environment()
         # A resumed run is a new session, so leftovers of the interrupted one never reach it.
         self.session = f"{run_id}-{secrets.token_hex(4)}"
-        self._numbers = itertools.count(1)
+        self.orders_made = 0
 
     def new_order(self, task: Task, *, urgent: bool = False) -> Order:
         time_limit = longest_seconds(task) + _BACKSTOP_HEARTBEATS * self.delays.heartbeat
-        return Order(f"{self.session}.{next(self._numbers)}", task, time_limit, urgent)
+        self.orders_made += 1
+        return Order(f"{self.session}.{self.orders_made}", task, time_limit, urgent)
 
     @abstractmethod
     def workers(self) -> list[WorkerInfo]:

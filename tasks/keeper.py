@@ -113,7 +113,6 @@ def _fork(body: Callable[[], int]) -> int:
 def _keep(run_pid: int, path: Path, pool: PoolOptions) -> int:
     # The stop signals stay blocked, and are polled: a handler could interrupt the cleaning up.
     try:
-        os.dup2(2, 1)  # The run's standard output is for its report alone.
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         adopt_orphans()

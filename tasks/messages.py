@@ -1,7 +1,7 @@
 """What a run and its workers tell each other. All of it is validated when it is read."""
 
 import secrets
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Final, Literal, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
@@ -11,6 +11,7 @@ from onnx_light.records.task import Task, TaskResult
 
 __all__ = [
     "TASK_NAME",
+    "UNREADABLE",
     "Failed",
     "Finished",
     "Lost",
@@ -27,7 +28,9 @@ __all__ = [
     "ticket_of_message",
 ]
 
-TASK_NAME = "onnx_light.measure"
+TASK_NAME: Final = "onnx_light.measure"
+# What decoding raises on bytes that are not the message they should be.
+UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 # `<session>.<number>`: one delivery of one task. It is also the id of the Celery task.
 _Ticket: TypeAlias = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,199}\.[0-9]+\Z")]
@@ -100,7 +103,7 @@ def encode_reply(reply: Reply) -> bytes:
 def decode_reply(data: bytes) -> Reply | None:
     try:
         return _reply_decoder.decode(data)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except UNREADABLE:
         return None
 
 
@@ -123,9 +126,7 @@ def encode_order(order: Order, queue: str) -> bytes:
 
     Writing it here lets a run send a whole batch in one round trip, without importing Celery.
     """
-    headers = _Headers(
-        "onnx_light.measure", order.ticket, (order.time_limit, None), order.task.case.name
-    )
+    headers = _Headers(TASK_NAME, order.ticket, (order.time_limit, None), order.task.case.name)
     task_json = msgspec.json.encode(order.task).decode()
     return msgspec.json.encode(_celery_message(headers, task_json, queue))
 
@@ -138,7 +139,7 @@ def admit_message(message: object, queue: str) -> dict[str, Any] | None:
     try:
         parts = msgspec.convert(message, _Message)
         (task_json,), _, _ = msgspec.json.decode(parts.body, type=tuple[tuple[str], Any, Any])
-    except (msgspec.DecodeError, UnicodeError):
+    except UNREADABLE:
         return None
     return _celery_message(parts.headers, task_json, queue)
 
@@ -146,7 +147,7 @@ def admit_message(message: object, queue: str) -> dict[str, Any] | None:
 def ticket_of_message(data: bytes) -> str | None:
     try:
         return msgspec.json.decode(data, type=_Message).headers.id
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except UNREADABLE:
         return None
 
 

@@ -14,7 +14,7 @@ from onnx_light.records.cpu import CpuDescriptor, WorkerInfo
 from onnx_light.records.task import PROTOCOL_VERSION
 from onnx_light.tasks.address import BrokerAddress
 from onnx_light.tasks.client import BrokerAwayError
-from onnx_light.tasks.messages import Presence
+from onnx_light.tasks.messages import UNREADABLE, Presence
 
 __all__ = [
     "SOCKET_SECONDS",
@@ -157,10 +157,10 @@ _UNKNOWN_CPU = CpuDescriptor(
 def _decode_presence(data: bytes) -> Presence | None:
     try:
         worker = msgspec.json.decode(data, type=_AnyPresence).worker
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except UNREADABLE:
         return None
     try:
         return msgspec.json.decode(data, type=Presence)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except UNREADABLE:
         known = msgspec.structs.asdict(worker)
         return Presence(WorkerInfo(**known, cpu=_UNKNOWN_CPU, slots=0, cores=(), versions={}))

@@ -32,7 +32,8 @@ class _Channel(kombu_redis.Channel):
     def _brpop_read(self, **options: Any) -> Any:
         try:
             return super()._brpop_read(**options)
-        except ValueError:  # It is not even JSON.
+        except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
+            # It did not even get through kombu's JSON reader and its type hooks.
             _log.warning(_DROPPED)
             raise Empty from None
 

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import socket
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -69,6 +70,8 @@ def serve_farm(
 def serve_folder(folder: Path, pool: PoolOptions) -> int:
     # What goes wrong with a task ends up in its row, not between the lines of a progress bar.
     logging.disable(logging.ERROR)
+    # billiard makes a temporary folder of its own, which must go with ours.
+    tempfile.tempdir = str(folder)
     cores = split_into_slots(allowed_cores(), pool.threads)
     return _serve(
         describe_worker(_new_name(), cores, pool.isa, probe=False),
@@ -96,6 +99,7 @@ def _serve(
         del os.environ[variable]
     from onnx_light.tasks.celery_worker import run_celery_worker
 
+    os.dup2(2, 1)  # Celery announces its shutdown on standard output, which is for results.
     warm_up()
     return run_celery_worker(
         worker, slots, uplink, max_tasks_per_child=max_tasks_per_child, monitored=monitored
