@@ -1,5 +1,7 @@
 """Spots parameters whose values could not have changed how any measured case ran."""
 
+from collections import defaultdict
+
 from onnx_light.analysis.grid import Grid
 from onnx_light.records.cpu import CpuDescriptor
 
@@ -14,38 +16,53 @@ def is_threshold(name: str) -> bool:
 def relevance_warnings(grid: Grid, cpu: CpuDescriptor) -> list[str]:
     warnings = []
     for name in grid.sets[0]:
-        values = {parameters[name] for parameters in grid.sets}
-        if len(values) > 1 and grid.counted and (reason := _why_not(name, values, grid, cpu)):
-            warnings.append(f"{name} could not have mattered: {reason}.")
+        if not grid.counted or len({parameters[name] for parameters in grid.sets}) == 1:
+            continue
+        if name.startswith("parallel.") and cpu.threads == 1:
+            warnings.append(
+                f"{name} could not have mattered: with one thread nothing runs in parallel."
+                " Run with --threads 2 or more."
+            )
+        elif is_threshold(name) and (warning := _one_sided(name, grid)):
+            warnings.append(warning)
     return warnings
 
 
-def _why_not(name: str, values: set[int], grid: Grid, cpu: CpuDescriptor) -> str | None:
-    if name.startswith("parallel.") and cpu.threads == 1:
-        return "with one thread nothing runs in parallel. Run with --threads 2 or more"
-    sizes = _work_sizes(grid)
-    lowest, highest = min(values), max(values)
-    if not is_threshold(name) or not sizes or any(lowest <= size < highest for size in sizes):
+def _one_sided(name: str, grid: Grid) -> str | None:
+    """A warning if no case changed between one thread and several with this threshold."""
+    groups = _splits(name, grid)
+    if not groups or any(0 in tasks and len(tasks) > 1 for tasks in groups):
         return None
-    unit = name.removeprefix("parallel.minimum_")
-    tune = "let `onnx-light kernel --tune` choose the sizes"
-    if max(sizes) < lowest:
-        return (
-            f"every input is below all the values tried (the largest has {max(sizes):,} {unit}),"
-            f" so every set ran on one thread. Use --mode benchmark or lower values, or {tune}"
+    if all(tasks == {0} for tasks in groups):
+        reason = (
+            "every input is below all the values tried, so every set ran on one thread."
+            " Use --mode benchmark or lower values"
         )
-    if min(sizes) >= highest:
-        return (
-            f"every input reaches all the values tried (the smallest has {min(sizes):,} {unit}),"
-            f" so every set ran in parallel. Add smaller cases or higher values, or {tune}"
+    elif not any(0 in tasks for tasks in groups):
+        reason = (
+            "every input reaches all the values tried, so every set ran in parallel."
+            " Add smaller cases or higher values"
         )
+    else:
+        reason = (
+            "no input's size lies between the values tried, so every set ran the same cases in"
+            " parallel. Add cases of such sizes"
+        )
+    # Just above it, a threshold also decides into how many pieces the work is cut.
+    degree = " much" if any(len(tasks) > 1 for tasks in groups) else ""
     return (
-        f"no input has between {lowest:,} and {highest:,} {unit}, so every set ran each case"
-        f" alike. Add cases of such sizes, or {tune}"
+        f"{name} could not have mattered{degree}: {reason}, or let `onnx-light kernel --tune`"
+        " choose the sizes."
     )
 
 
-def _work_sizes(grid: Grid) -> set[int]:
-    """All that the kernel compared with its threshold; empty unless known for every case."""
-    by_case = [{size for row in rows for size in row.work_sizes} for rows in grid.counted]
-    return set().union(*by_case) if all(by_case) else set()
+def _splits(name: str, grid: Grid) -> list[set[int]]:
+    """The task counts of rows that differ only in this parameter; none unless all are known."""
+    groups: dict[tuple[object, ...], set[int]] = defaultdict(set)
+    for rows in grid.counted:
+        for row in rows:
+            if row.parallel_tasks is None:
+                return []
+            others = (value for other, value in row.parameters.items() if other != name)
+            groups[row.name, *others].add(row.parallel_tasks)
+    return list(groups.values())

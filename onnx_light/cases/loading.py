@@ -1,5 +1,6 @@
 """From a reference to the case itself, whatever its source."""
 
+from onnx_light.cases.builtin.variants import materialize_variant
 from onnx_light.cases.case import Case
 from onnx_light.cases.corpus.cache import cache_folder, ensure_node_case
 from onnx_light.cases.discovery import path_of
@@ -39,6 +40,8 @@ def load_case(ref: CaseRef, seed: int = 0) -> Case:
 
     from onnx_light.cases.builtin import builtin_cases
 
+    if ref.variant:
+        return materialize_variant(ref.name, ref.variant, seed)
     if (builtin := builtin_cases().get(ref.name)) is None:
         raise CaseError(f"This build has no built-in case {ref.name}.")
     return builtin.materialize(seed)

@@ -5,6 +5,7 @@ import typer
 from onnx_light.cli.backend import backend
 from onnx_light.cli.compare import compare
 from onnx_light.cli.corpus import corpus
+from onnx_light.cli.kernel import kernel
 from onnx_light.cli.report import report
 from onnx_light.cli.resume import resume
 from onnx_light.cli.runs import runs
@@ -23,6 +24,7 @@ app = typer.Typer(
 
 app.command(rich_help_panel="Measure")(backend)
 app.command(rich_help_panel="Measure")(resume)
+app.command(rich_help_panel="Measure")(kernel)
 app.command(rich_help_panel="Results")(runs)
 app.command(rich_help_panel="Results")(report)
 app.command(rich_help_panel="Results")(compare)

@@ -5,17 +5,18 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 
 from onnx_light.cli.console import print_bytes, print_error, print_text
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
+from onnx_light.reports.blocks import Section
 from onnx_light.reports.json_file import json_chunks
 from onnx_light.sweep.export import export
 
-__all__ = ["deliver", "print_report"]
+__all__ = ["deliver", "print_report", "print_sections"]
 
 
 def deliver(report: Report, outputs: Sequence[Path], as_json: bool) -> NoReturn:
@@ -33,6 +34,16 @@ def print_report(report: Report | Comparison, as_json: bool) -> None:
         return
     from onnx_light.reports.text import render_text
 
+    print_text(render_text(report, **_look()))
+
+
+def print_sections(*sections: Section) -> None:
+    from onnx_light.reports.text import render_sections
+
+    print_text(render_sections(*sections, **_look()))
+
+
+def _look() -> dict[str, Any]:
     terminal = sys.stdout.isatty()
     width = shutil.get_terminal_size().columns if terminal else None
-    print_text(render_text(report, width=width, color=terminal and not os.environ.get("NO_COLOR")))
+    return {"width": width, "color": terminal and not os.environ.get("NO_COLOR")}

@@ -101,7 +101,9 @@ class Phases:
                 runs = [samples[-1:] for samples in warmups]
             else:
                 allowed = budget.phase_seconds(1 / loops, iteration)
+                tasks_before = [contender.parallel_tasks() for contender in contenders]
                 runs = take_turns(subjects, limits.repeat, allowed)
+                self._note_parallel_tasks(contenders, tasks_before, runs)
             for measurement, samples, warm in zip(self.measurements, runs, warmups, strict=True):
                 measurement.iteration_seconds = samples
                 measurement.warnings = watch.warnings(samples)
@@ -170,6 +172,14 @@ class Phases:
                 if contender.plan:
                     used = contender.plan.kernels_used()
                     measurement.uses_kernel = (tuned.kernel, tuned.element_type) in used
+
+    def _note_parallel_tasks(
+        self, contenders: list[Contender], before: list[int], runs: list[list[float]]
+    ) -> None:
+        for index, contender in enumerate(contenders):
+            if self.task.tuned and contender.plan:
+                handed_out = contender.parallel_tasks() - before[index]
+                self.measurements[index].parallel_tasks = handed_out // len(runs[index])
 
     @contextmanager
     def _phase(self, phase: Phase) -> Iterator[list[float]]:

@@ -21,6 +21,9 @@ class Contender:
     # The same plan through `Evaluator.run`, when a peer is to be compared with it.
     call: Subject | None = None
 
+    def parallel_tasks(self) -> int:
+        return self.plan.counters().tasks if self.plan else 0
+
 
 def set_up(case: Case, task: Task, trial: Trial, slot: Slot) -> Contender:
     feeds = [data_set.inputs for data_set in case.data_sets]

@@ -86,8 +86,8 @@ class Row(Struct, kw_only=True):
     speedup_vs_peer_interval: Interval | None = None
     # The reason given in the known-failures file, if this row failed and is listed there.
     known_failure: str | None = None
-    # What the tuned kernel compared with its parallel threshold; empty if unknown.
-    work_sizes: list[int] = []
+    # In a tuned run, the pieces of work that one iteration handed to threads; 0 if it ran on one.
+    parallel_tasks: int | None = None
 
 
 class SetMetrics(Struct, kw_only=True):

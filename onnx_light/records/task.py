@@ -22,6 +22,7 @@ __all__ = [
     "TaskResult",
     "Trial",
     "TunedKernel",
+    "Variant",
 ]
 
 PROTOCOL_VERSION = 1
@@ -47,6 +48,18 @@ _Digest: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]{16,64}\Z")]
 _Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=1e9)]
 
 
+class Variant(Struct, frozen=True, kw_only=True):
+    """How a case is derived from a built-in one."""
+
+    template: str
+    # Each dimension that changes, by its size in the template.
+    sizes: dict[int, Annotated[int, Meta(ge=1)]] = {}
+    # The new type of input number `key_input` (-1: the output) and of those that must match it.
+    element_type: str | None = None
+    key_input: int = 0
+    opset: int | None = None
+
+
 class CaseRef(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Enough to find a case and to list it, without any of its data."""
 
@@ -59,6 +72,7 @@ class CaseRef(Struct, frozen=True, kw_only=True, omit_defaults=True):
     path: str | None = None
     bundle: _Digest | None = None
     dims: dict[str, int] = {}
+    variant: Variant | None = None
 
 
 class Limits(Struct, frozen=True, kw_only=True):
@@ -129,8 +143,8 @@ class Measurement(Struct, kw_only=True, omit_defaults=True):
     error: str | None = None
     verified: bool | None = None
     uses_kernel: bool | None = None
-    # What the tuned kernel compared with its parallel threshold; empty if unknown.
-    work_sizes: list[int] = []
+    # In a tuned run, the pieces of work that one iteration handed to threads; 0 if it ran on one.
+    parallel_tasks: int | None = None
     input_shapes: Shapes | None = None
     case_hash: str | None = None
     materialization_seconds: _Seconds | None = None

@@ -19,6 +19,7 @@ __all__ = [
     "find_parameter",
     "find_schema",
     "find_schemas",
+    "require_schemas",
 ]
 
 _NUMPY_NAMES = {"FLOAT32": "FLOAT", "FLOAT64": "DOUBLE"}
@@ -72,16 +73,23 @@ def find_schemas(
     return of_type
 
 
+def require_schemas(
+    kernel: str, element_type: str | int | None, implementation: str | None = None
+) -> list[TuningSchema]:
+    """As `find_schemas`, but at least one."""
+    if schemas := find_schemas(kernel, element_type, implementation):
+        return schemas
+    raise UsageError(
+        f"{find_kernel(kernel)} has no tuning parameters."
+        " `onnx-light kernel --list` shows which kernels have."
+    )
+
+
 def find_schema(
     kernel: str, element_type: str | int | None, implementation: str | None = None
 ) -> TuningSchema:
     """Exactly one schema. The type may be left out where the kernel has only one."""
-    schemas = find_schemas(kernel, element_type, implementation)
-    if not schemas:
-        raise UsageError(
-            f"{find_kernel(kernel)} has no tuning parameters."
-            " `onnx-light kernel --list` shows which kernels have."
-        )
+    schemas = require_schemas(kernel, element_type, implementation)
     if len(schemas) > 1:
         raise UsageError(f"{schemas[0].kernel} is tuned by element type. {_choose_type(schemas)}")
     return schemas[0]

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from onnx_light.errors import UsageError
 from onnx_light.files import cache_dir, read_user_text, replacing
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.task import Parameters
+from onnx_light.records.wording import some_of
 from onnx_light.runtime import registry
 from onnx_light.runtime.registry import TuningSchema
 from onnx_light.runtime.schemas import check_values
@@ -81,7 +82,11 @@ def cache_path(path: CachePath = None) -> Path:
 
 
 def cached_tuning(
-    cpu: CpuDescriptor, path: CachePath = None, *, warn: Callable[[str], None] | None = None
+    cpu: CpuDescriptor,
+    path: CachePath = None,
+    *,
+    only: Container[tuple[str, str]] | None = None,
+    warn: Callable[[str], None] | None = None,
 ) -> dict[tuple[str, str], Parameters]:
     """The values that apply on `cpu`, by kernel and element type. Never raises, never writes."""
     warn = warn or _warn
@@ -90,6 +95,8 @@ def cached_tuning(
     except UsageError as error:
         warn(f"{error} Until then the compiled defaults apply.")
         return {}
+    if only is not None:
+        entries = [entry for entry in entries if (entry.kernel, entry.element_type) in only]
     applied = {}
     for entry in entries:
         if entry.cpu_id == cpu.id:
@@ -98,13 +105,9 @@ def cached_tuning(
             except UsageError as error:
                 if not any(_supersedes(other, entry) for other in entries):
                     warn(f"{_describe(entry)} in {cache_path(path)} is not applied. {error}")
-    for entry in entries:
-        if (entry.kernel, entry.element_type) not in applied and _for_other_threads(entry, cpu):
-            warn(
-                f"{_describe(entry)} is for {entry.threads} thread(s), so it is not applied with"
-                f" {cpu.threads}. To tune for this count, run `onnx-light kernel --kernel"
-                f" {entry.kernel} --dtype {entry.element_type} --threads {cpu.threads} --tune`."
-            )
+    unapplied = [e for e in entries if (e.kernel, e.element_type) not in applied]
+    if near_misses := [entry for entry in unapplied if _for_other_threads(entry, cpu)]:
+        warn(_other_threads_warning(near_misses, cpu.threads))
     return applied
 
 
@@ -156,7 +159,7 @@ def store_entries(entries: Sequence[CacheEntry], path: CachePath = None) -> None
     with _locked(path) as file:
         merged = {entry.key: entry for entry in read_entries(file)}
         for entry in entries:
-            earlier = merged[entry.key].values if entry.key in merged else {}
+            earlier = _usable_values(merged[entry.key]) if entry.key in merged else {}
             merged[entry.key] = msgspec.structs.replace(entry, values=earlier | entry.values)
         _write(file, [merged[key] for key in sorted(merged)])
 
@@ -228,6 +231,13 @@ def _checked_values(entry: CacheEntry) -> Parameters:
     raise UsageError("This build has no such tuning schema: remove the entry.")
 
 
+def _usable_values(entry: CacheEntry) -> Parameters:
+    try:
+        return _checked_values(entry)
+    except UsageError:
+        return {}
+
+
 def _supersedes(other: CacheEntry, entry: CacheEntry) -> bool:
     same_subject = other.key[:3] == entry.key[:3] and other.cpu_id == entry.cpu_id
     return same_subject and other.schema_version > entry.schema_version
@@ -236,6 +246,16 @@ def _supersedes(other: CacheEntry, entry: CacheEntry) -> bool:
 def _for_other_threads(entry: CacheEntry, cpu: CpuDescriptor) -> bool:
     same_hardware = (entry.cpu_model, entry.isa) == (cpu.model_name, cpu.isa)
     return same_hardware and entry.threads != cpu.threads
+
+
+def _other_threads_warning(entries: list[CacheEntry], threads: int) -> str:
+    subjects = some_of(f"{entry.kernel} on {entry.element_type}" for entry in entries)
+    counts = " or ".join(map(str, sorted({entry.threads for entry in entries})))
+    return (
+        f"The cached tuning of {subjects} is for {counts} thread(s), so it is not applied with"
+        f" {threads}. To tune for this count, run `onnx-light kernel --kernel {entries[0].kernel}"
+        f" --dtype {entries[0].element_type} --threads {threads} --tune`."
+    )
 
 
 def _describe(entry: CacheEntry) -> str:

@@ -52,7 +52,8 @@ def search_by_halving(collector: Collector) -> None:
     }
     for cpu_id, (pruned, warnings) in run_steps(collector, steps, "screen", "Searching"):
         findings.pruned[cpu_id] = pruned
-        findings.warnings += warnings
+        for warning in warnings:
+            collector.warn(warning)
         collector.save_findings()
 
 
@@ -75,10 +76,11 @@ class _Search:
             entrants = list(self._entrants([outcome[0] for outcome in outcomes]))
         except LookupError as error:
             return [], [f"The search pruned nothing on {self._target.cpu.id}, because {error}."]
-        field, effort = candidates, 1.0
-        while len(field) > _FINALISTS or field is candidates:
-            field = yield from self._run_heats(field, entrants, effort)
+        effort = 1.0
+        field = yield from self._run_heats(candidates, entrants, effort)
+        while len(field) > _FINALISTS:
             effort *= _GROWTH
+            field = yield from self._run_heats(field, entrants, effort)
         return sorted(set(candidates) - set(field) - self._failed), []
 
     def _entrants(self, baselines: list[Measurement]) -> Iterator[_Entrant]:

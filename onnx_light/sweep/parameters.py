@@ -13,7 +13,7 @@ from onnx_light.records.task import Parameters, TunedKernel
 from onnx_light.runtime.registry import TuningParameter, TuningSchema
 from onnx_light.runtime.schemas import check_value, default_values, find_parameter, find_schema
 
-__all__ = ["MAX_SETS", "TuningRequest", "parse_axes", "parse_tuning"]
+__all__ = ["MAX_SETS", "TuningRequest", "parse_assignments", "parse_axes", "parse_tuning"]
 
 MAX_SETS = 4096
 
@@ -69,6 +69,20 @@ def parse_axes(schema: TuningSchema, texts: Iterable[str]) -> dict[str, tuple[in
         axes[parameter.name] = _parse_values(parameter, listed)
     _check_size([max(1, len(values)) for values in axes.values()])
     return axes
+
+
+def parse_assignments(schema: TuningSchema, texts: Iterable[str]) -> Parameters:
+    """One value for each NAME=V; here `default` is the compiled default."""
+    values: Parameters = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not re.fullmatch(f"{_INTEGER}|default", value, re.IGNORECASE):
+            raise UsageError(f"Cannot set {text!r}. Write NAME=V, with one integer or `default`.")
+        parameter = find_parameter(schema, name)
+        if parameter.name in values:
+            raise UsageError(f"{parameter.name} is set twice. Give it one value.")
+        values[parameter.name] = parameter.default if value.isalpha() else _integer(value)
+    return values
 
 
 def _refuse_without_kernel(options: RunOptions) -> None:

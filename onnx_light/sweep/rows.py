@@ -67,7 +67,7 @@ def fill_row(row: Row, rounds: Sequence[Measurement], rounds_planned: int) -> No
     row.case_hash = next((m.case_hash for m in rounds if m.case_hash), None)
     uses = [m.uses_kernel for m in rounds if m.uses_kernel is not None]
     row.uses_kernel = any(uses) if uses else None
-    row.work_sizes = sorted({size for m in rounds for size in m.work_sizes})
+    row.parallel_tasks = first.parallel_tasks
     row.warnings = list(dict.fromkeys(warning for m in rounds for warning in m.warnings))
 
     row.materialization_seconds = _total(m.materialization_seconds for m in rounds)

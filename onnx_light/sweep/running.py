@@ -32,7 +32,7 @@ from onnx_light.sweep.roster import choose_roster
 from onnx_light.tasks.client import Client
 from onnx_light.tasks.connect import PoolOptions, check_broker_url, open_client, redact
 
-__all__ = ["Context", "resume", "run_request", "sweep"]
+__all__ = ["Context", "resume", "run_request", "run_stages", "sweep"]
 
 _UNPINNED = "This platform cannot pin a process to cores, so times are noisier. Measure on Linux."
 
@@ -135,7 +135,7 @@ def _collect(
     try:
         for warning in warnings:
             collector.warn(warning)
-        _run_stages(collector)
+        run_stages(collector)
         store.findings.finished = True
     except KeyboardInterrupt:
         return ExitCode.INTERRUPTED, "Interrupted."
@@ -149,7 +149,7 @@ def _collect(
     return None
 
 
-def _run_stages(collector: Collector) -> None:
+def run_stages(collector: Collector) -> None:
     plan, pruned = collector.plan, collector.findings.pruned
     if plan.tuned and plan.options.search == "halving":
         search_by_halving(collector)

@@ -37,14 +37,22 @@ class BuiltinCase:
         return "_benchmark" in self.name
 
     def materialize(self, seed: int = 0) -> Case:
-        digest = hashlib.sha256(f"{self.name} {seed}".encode()).digest()
-        model, values = self._build(np.random.default_rng(int.from_bytes(digest[:8])))
-        feeds = {each.name: values[each.name] for each in model.graph.input}
+        model, values = self._build(self._generator(seed))
+        feeds = _feeds(model, values)
         with np.errstate(all="ignore"):
             expected = self._expect(model, values, feeds)
         model.graph.name = self.name
         declare_outputs(model, expected)
         return Case(self.name, model, [DataSet(feeds, expected)], self.rtol, self.atol)
+
+    def inputs_for(self, seed: int = 0) -> _Built:
+        """The model, whose outputs have no types yet, and its feeds; the oracle is not asked."""
+        model, values = self._build(self._generator(seed))
+        return model, _feeds(model, values)
+
+    def _generator(self, seed: int) -> np.random.Generator:
+        digest = hashlib.sha256(f"{self.name} {seed}".encode()).digest()
+        return np.random.default_rng(int.from_bytes(digest[:8]))
 
     def _build(self, rng: np.random.Generator) -> _Built:
         """The model, and the values that the oracle takes."""
@@ -61,6 +69,10 @@ class BuiltinCase:
 
             outputs = tuple(ReferenceEvaluator(model).run(None, feeds))
         return [np.asarray(each) if isinstance(each, np.generic) else each for each in outputs]
+
+
+def _feeds(model: onnx.ModelProto, values: dict[str, Value]) -> dict[str, Value]:
+    return {each.name: values[each.name] for each in model.graph.input}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,105 @@
+"""Built-in cases at other sizes and element types, so that any kernel can be calibrated."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_light.cases.builtin import builtin_cases
+from onnx_light.cases.builtin.declare import NodeCase
+from onnx_light.cases.builtin.inputs import Input, Uniform, generate, numpy_type
+from onnx_light.cases.case import Case, DataSet
+from onnx_light.cases.layout import CaseError
+from onnx_light.records.task import Variant
+
+__all__ = ["build_variant", "materialize_variant"]
+
+# The attributes by which an operator is told its output's type.
+_TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
+# Small enough for any integer type but the two-bit ones, and never a divisor of zero.
+_INTEGER_RANGE = {"low": 1, "high": 7}
+
+
+def materialize_variant(name: str, variant: Variant, seed: int = 0) -> Case:
+    """A template's oracle and tolerances hold for its own type only.
+
+    A retyped case therefore has no expected outputs, and candidates are checked against the
+    baseline's.
+    """
+    if variant.element_type is None:
+        return _derive(name, variant).materialize(seed)
+    return build_variant(name, variant, seed)
+
+
+def build_variant(name: str, variant: Variant, seed: int = 0) -> Case:
+    """The model and its inputs, without asking the oracle. Raises if ONNX finds it invalid."""
+    derived = _derive(name, variant)
+    model, feeds = derived.inputs_for(seed)
+    model = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    return Case(name, model, [DataSet(feeds, None)], derived.rtol, derived.atol)
+
+
+def _derive(name: str, variant: Variant) -> NodeCase:
+    template = builtin_cases().get(variant.template)
+    if not isinstance(template, NodeCase):
+        raise CaseError(
+            f"This build has no built-in case {variant.template} to derive {name} from."
+        )
+    inputs = {key: _resized(each, variant.sizes) for key, each in template.inputs.items()}
+    case = replace(template, name=name, inputs=inputs, opset=variant.opset or template.opset)
+    if variant.element_type is None:
+        return case
+    return _retyped(case, variant.element_type, variant.key_input)
+
+
+def _resized(described: Input, sizes: Mapping[int, int]) -> Input:
+    """A size also changes where it bounds indices or is an entry of a literal shape."""
+    if isinstance(described, Uniform):
+        resized = replace(described, shape=tuple(sizes.get(n, n) for n in described.shape))
+        if described.dtype not in ("INT32", "INT64") or described.high not in sizes:
+            return resized
+        high = sizes[int(described.high)]
+        return replace(resized, low=min(max(described.low, -high), high - 1), high=high)
+    if isinstance(described, list | tuple):
+        return [_resized(each, sizes) for each in described]
+    return sizes.get(described, described) if type(described) is int else described
+
+
+def _retyped(case: NodeCase, element_type: str, key_input: int) -> NodeCase:
+    schema = onnx.defs.get_schema(case.operators[0], case.opset or 2**20, case.tag)
+    # The last formal input stands for all of a variadic operator's.
+    formal = [schema.inputs[min(i, len(schema.inputs) - 1)] for i in range(len(case.inputs))]
+    key = (schema.outputs[0] if key_input < 0 else formal[key_input]).type_str
+    inputs = {
+        name: _as_type(each, element_type) if parameter.type_str == key else each
+        for (name, each), parameter in zip(case.inputs.items(), formal, strict=True)
+    }
+    attributes = dict(case.attributes)
+    if key_input < 0:
+        number = onnx.TensorProto.DataType.Value(element_type)
+        attributes |= {name: number for name in _TYPE_ATTRIBUTES if name in schema.attributes}
+        if "value" in schema.attributes:
+            attributes["value"] = _convert(np.ones(1), element_type)
+    return replace(case, inputs=inputs, attributes=attributes)
+
+
+def _as_type(described: Input, element_type: str) -> Input:
+    if described is None:
+        return None
+    if isinstance(described, Uniform):
+        limits: dict[str, Any] = _INTEGER_RANGE if "INT" in element_type else {}
+        return replace(described, dtype=element_type, **limits)
+    if callable(described):
+        return lambda rng: _convert(described(rng), element_type)
+    return _convert(generate(described, np.random.default_rng(0)), element_type)
+
+
+def _convert(value: Any, element_type: str) -> Any:
+    if isinstance(value, list):
+        return [_convert(each, element_type) for each in value]
+    with np.errstate(all="ignore"):
+        return (value.astype(str) if element_type == "STRING" else value).astype(
+            numpy_type(element_type)
+        )
