@@ -1,0 +1,281 @@
+#include "kernels/linalg/gemm_loops.h"
+
+#include "kernels/linalg/multiply_add.h"
+
+#define OL_UNROLL _Pragma("GCC unroll 16")
+
+namespace onnx_light::OL_ISA {
+namespace {
+
+// Six rows of so many accumulators leave registers for one row of B and one element of A.
+constexpr int kPanelVectors = kVectorRegisters / 8;
+template <class T>
+constexpr int kWidth = kPanelVectors * kLanes<T>;
+
+template <class T>
+void finish(const Epilogue<T>& e, const Block& block, const T* sums, int64_t sums_stride, T* c,
+            int64_t c_stride) {
+  for (int64_t i = 0; i < block.rows; ++i) {
+    const int64_t row = block.row + i;
+    for (int64_t j = 0; j < block.columns; j += kLanes<T>) {
+      const int64_t column = block.column + j;
+      const int64_t count = block.columns - j < kLanes<T> ? block.columns - j : kLanes<T>;
+      Vec<T> v = load(sums + i * sums_stride + j) * e.alpha;
+      if (e.addend) v += load_partial(e.addend + row * e.addend_stride + column, count) * e.beta;
+      if (e.row_bias) v += e.row_bias[row];
+      if (e.column_bias) v += load_partial(e.column_bias + column, count);
+      if (e.clamps) v = min(splat(e.maximum), max(splat(e.minimum), v));
+      store_partial(c + row * c_stride + column, v, count);
+    }
+  }
+}
+
+// Accumulators. Every loop over them is unrolled, so that they stay in registers.
+template <class T, int Rows, int Vectors>
+struct RegisterTile {
+  Vec<T> sums[Rows][Vectors];
+
+  template <class Body>
+  OL_INLINE void for_each(Body body) {
+    OL_UNROLL for (int i = 0; i < Rows; ++i) {
+      OL_UNROLL for (int v = 0; v < Vectors; ++v) body(sums[i][v], i, v * kLanes<T>);
+    }
+  }
+
+  // Two bases for A keep every row within one addressing mode of x86.
+  OL_INLINE void accumulate(const T* upper, const T* lower, int64_t a_row, const T* b,
+                            int64_t b_panel) {
+    Vec<T> row[Vectors];
+    OL_UNROLL for (int v = 0; v < Vectors; ++v) {
+      row[v] = load(b + v / kPanelVectors * b_panel + v % kPanelVectors * kLanes<T>);
+    }
+    OL_UNROLL for (int i = 0; i < Rows; ++i) {
+      const Vec<T> a = splat((i < 3 ? upper : lower)[i % 3 * a_row]);
+      OL_UNROLL for (int v = 0; v < Vectors; ++v) sums[i][v] = multiply_add(a, row[v], sums[i][v]);
+    }
+  }
+
+  OL_INLINE void apply(const Epilogue<T>& e, int64_t column) {
+    using V = Vec<T>;
+    if (const T alpha = e.alpha; alpha != 1) for_each([&](V& sum, int, int) { sum *= alpha; });
+    if (const T* addend = e.addend) {
+      const T beta = e.beta;
+      for_each([&](V& sum, int i, int j) {
+        sum += load(addend + column + i * e.addend_stride + j) * beta;
+      });
+    }
+    if (e.row_bias) for_each([&](V& sum, int i, int) { sum += e.row_bias[i]; });
+    if (e.column_bias)
+      for_each([&](V& sum, int, int j) { sum += load(e.column_bias + column + j); });
+    if (e.clamps) {
+      for_each([&](V& sum, int, int) { sum = min(splat(e.maximum), max(splat(e.minimum), sum)); });
+    }
+  }
+};
+
+// With `raw`, the sums go there untouched, a panel's width apart.
+template <class T, int Rows, int Vectors>
+[[gnu::noinline]] void multiply_tile(const Strip<T>& s, int64_t panel, T* raw) {
+  RegisterTile<T, Rows, Vectors> tile;
+  tile.for_each([](Vec<T>& sum, int, int) { sum = Vec<T>{}; });
+  const int64_t a_row = s.a_row, a_step = s.a_step, b_panel = s.b_panel, b_step = s.b_step;
+  const T *upper = s.a, *lower = Rows > 3 ? s.a + 3 * a_row : s.a, *b = s.b + panel * b_panel;
+  const bool looks_ahead = panel < s.ahead_panels;
+  const char* ahead =
+      looks_ahead ? s.ahead + panel * s.ahead_panel : reinterpret_cast<const char*>(b);
+  const int64_t ahead_step = looks_ahead ? s.ahead_step : 0;
+  const int64_t column = panel * kWidth<T>, c_stride = raw ? kWidth<T> : s.c_stride;
+  T* c = raw ? raw : s.c + column;
+  OL_UNROLL for (int i = 0; i < Rows; ++i) __builtin_prefetch(c + i * c_stride + kWidth<T> - 1);
+
+  const auto step = [&]() __attribute__((always_inline)) {
+    tile.accumulate(upper, lower, a_row, b, b_panel);
+    upper += a_step, lower += a_step, b += b_step;
+    asm("" : "+r"(upper), "+r"(b));  // Or GCC gives each address a counter, and runs out of them.
+    if constexpr (Rows > 3) asm("" : "+r"(lower));
+  };
+  int64_t left = s.depth;
+  if constexpr (Rows * Vectors >= 10) {
+    for (; left >= 4; left -= 4, ahead += ahead_step) {
+      __builtin_prefetch(ahead, 0, 2);
+      step(), step(), step(), step();
+    }
+  }
+  _Pragma("GCC unroll 1") for (; left > 0; --left) step();
+
+  if (!raw) tile.apply(s.epilogue, column);
+  tile.for_each([&](Vec<T>& sum, int i, int j) { store(c + i * c_stride + j, sum); });
+}
+
+template <class T>
+using TileFunction = void (*)(const Strip<T>&, int64_t, T*);
+
+template <class T, int Vectors>
+constexpr TileFunction<T> kTiles[] = {multiply_tile<T, 1, Vectors>, multiply_tile<T, 2, Vectors>,
+                                      multiply_tile<T, 3, Vectors>, multiply_tile<T, 4, Vectors>,
+                                      multiply_tile<T, 5, Vectors>, multiply_tile<T, 6, Vectors>};
+
+template <class T>
+void multiply_strip(const Strip<T>& s) {
+  const int64_t whole = s.columns / kWidth<T>, rest = s.columns % kWidth<T>;
+  int64_t panel = 0;
+  // It takes eight accumulators to hide the latency of a multiply-add.
+  if (s.rows == 1) {
+    constexpr int kPanels = 8 / kPanelVectors;
+    for (; panel + kPanels <= whole; panel += kPanels) multiply_tile<T, 1, 8>(s, panel, nullptr);
+  } else if (s.rows == 2) {
+    constexpr int kPanels = 4 / kPanelVectors;
+    for (; panel + kPanels <= whole; panel += kPanels) multiply_tile<T, 2, 4>(s, panel, nullptr);
+  }
+  const TileFunction<T> full = kTiles<T, kPanelVectors>[s.rows - 1];
+  for (; panel < whole; ++panel) full(s, panel, nullptr);
+  if (rest == 0) return;
+
+  const TileFunction<T> half = kTiles<T, kPanelVectors / 2>[s.rows - 1];
+  if (rest == kWidth<T> / 2) return half(s, panel, nullptr);
+  alignas(kVectorBytes) T sums[6 * kWidth<T>];
+  (rest < kWidth<T> / 2 ? half : full)(s, panel, sums);
+  finish(s.epilogue, {0, s.rows, panel * kWidth<T>, rest}, sums, kWidth<T>, s.c, s.c_stride);
+}
+
+constexpr int kDotsAtOnce = 4;
+
+template <class T, int Few>
+[[gnu::noinline]] void multiply_dot_tile(const Dots<T>& d, int64_t first_few, int64_t first_many) {
+  const int64_t count = d.many_count - first_many;
+  const T* few = d.few + first_few * d.few_stride;
+  const T* many[kDotsAtOnce];
+  OL_UNROLL for (int j = 0; j < kDotsAtOnce; ++j) {
+    many[j] = d.many + (first_many + (j < count ? j : 0)) * d.many_stride;
+  }
+  Vec<T> sums[Few][kDotsAtOnce] = {};
+  const auto step = [&](auto read) __attribute__((always_inline)) {
+    Vec<T> left[Few];
+    OL_UNROLL for (int i = 0; i < Few; ++i) left[i] = read(few + i * d.few_stride);
+    OL_UNROLL for (int j = 0; j < kDotsAtOnce; ++j) {
+      const Vec<T> right = read(many[j]);
+      OL_UNROLL for (int i = 0; i < Few; ++i) sums[i][j] = multiply_add(left[i], right, sums[i][j]);
+    }
+  };
+  const int64_t whole = d.depth - d.depth % kLanes<T>;
+  if (whole < d.depth) step([&](const T* v) { return load_partial(v + whole, d.depth - whole); });
+  for (int64_t k = 0; k < whole; k += kLanes<T>) step([k](const T* v) { return load(v + k); });
+
+  T* target = d.sums + first_few * d.sums_per_few + first_many * d.sums_per_many;
+  OL_UNROLL for (int j = 0; j < kDotsAtOnce; ++j) {
+    if (j >= count) break;
+    OL_UNROLL for (int i = 0; i < Few; ++i) {
+      target[i * d.sums_per_few + j * d.sums_per_many] = reduce_add(sums[i][j]);
+    }
+  }
+}
+
+template <class T>
+void multiply_dots(const Dots<T>& d) {
+  for (int64_t j = 0; j < d.many_count; j += kDotsAtOnce) {
+    int64_t i = 0;
+    for (; i + 3 <= d.few_count && d.few_count - i != 4; i += 3) multiply_dot_tile<T, 3>(d, i, j);
+    for (; i + 2 <= d.few_count; i += 2) multiply_dot_tile<T, 2>(d, i, j);
+    if (i < d.few_count) multiply_dot_tile<T, 1>(d, i, j);
+  }
+}
+
+// Sixteen bytes from each of several rows, `stride` apart, side by side.
+template <class T, int Lanes>
+OL_INLINE Vec<T, Lanes> load_pieces(const T* source, int64_t stride) {
+  if constexpr (Lanes * sizeof(T) == 16) {
+    return load<T, Lanes>(source);
+  } else {
+    return concatenate(load_pieces<T, Lanes / 2>(source, stride),
+                       load_pieces<T, Lanes / 2>(source + Lanes * sizeof(T) / 32 * stride, stride));
+  }
+}
+
+// Interleaves the low or the high halves of each sixteen bytes: one instruction everywhere.
+template <int Half, class V, int... Lanes>
+OL_INLINE V zip(V a, V b, LaneList<Lanes...>) {
+  constexpr int kPiece = 16 / sizeof(Lane<V>);
+  return __builtin_shufflevector(a, b,
+                                 (Lanes / kPiece * kPiece + Half * kPiece / 2 + Lanes % kPiece / 2 +
+                                  Lanes % 2 * kLanesOf<V>)...);
+}
+
+// Turns a vector's worth of columns, sixteen bytes of each, into rows of a panel.
+template <class T>
+OL_INLINE void transpose_piece(const T* source, int64_t stride, T* target) {
+  constexpr int kPiece = 16 / sizeof(T);
+  Vec<T> v[kPiece], next[kPiece];
+  OL_UNROLL for (int i = 0; i < kPiece; ++i) {
+    v[i] = load_pieces<T, kLanes<T>>(source + i * stride, kPiece * stride);
+  }
+  OL_UNROLL for (int round = 0; round < kPiece / 2; ++round) {
+    OL_UNROLL for (int i = 0; i < kPiece / 2; ++i) {
+      next[2 * i] = zip<0>(v[i], v[i + kPiece / 2], CountUp<kLanes<T>>());
+      next[2 * i + 1] = zip<1>(v[i], v[i + kPiece / 2], CountUp<kLanes<T>>());
+    }
+    OL_UNROLL for (int i = 0; i < kPiece; ++i) v[i] = next[i];
+  }
+  OL_UNROLL for (int i = 0; i < kPiece; ++i) store(target + i * kWidth<T>, v[i]);
+}
+
+template <class T>
+void pack_rows(const T* b, int64_t stride, int64_t depth, int64_t columns, T* target) {
+  constexpr int64_t kRowsAtOnce = 8;  // As many streams as a hardware prefetcher follows well.
+  const int64_t whole = columns - columns % kWidth<T>;
+  for (int64_t first = 0; first < depth && whole > 0; first += kRowsAtOnce) {
+    const int64_t last = first + kRowsAtOnce < depth ? first + kRowsAtOnce : depth;
+    for (int64_t j = 0; j < whole; j += kWidth<T>) {
+      _Pragma("GCC unroll 1") for (int64_t k = first; k < last; ++k) {
+        __builtin_prefetch(b + (k + kRowsAtOnce) * stride + j);
+        OL_UNROLL for (int v = 0; v < kWidth<T>; v += kLanes<T>) {
+          store(target + j * depth + k * kWidth<T> + v, load(b + k * stride + j + v));
+        }
+      }
+    }
+  }
+  for (int64_t v = 0; v < kWidth<T> && whole < columns; v += kLanes<T>) {
+    const int64_t count = columns - whole - v < kLanes<T> ? columns - whole - v : kLanes<T>;
+    for (int64_t k = 0; k < depth; ++k) {
+      store(target + whole * depth + k * kWidth<T> + v,
+            count > 0 ? load_partial(b + k * stride + whole + v, count) : Vec<T>{});
+    }
+  }
+}
+
+template <class T>
+void pack_panels(const Matrix<T>& b, int64_t depth, int64_t columns, T* target) {
+  if (b.column_stride == 1) return pack_rows(b.data, b.row_stride, depth, columns, target);
+  constexpr int kPiece = 16 / sizeof(T);
+  const int64_t stride = b.column_stride;
+  for (int64_t j = 0; j < round_up(columns, kWidth<T>); j += kLanes<T>) {
+    T* lanes = target + j / kWidth<T> * kWidth<T> * depth + j % kWidth<T>;
+    const int64_t count = columns - j < kLanes<T> ? columns - j : kLanes<T>;
+    int64_t k = 0;
+    if (b.row_stride == 1 && count == kLanes<T>) {
+      for (; k + kPiece <= depth; k += kPiece) {
+        transpose_piece(b.data + j * stride + k, stride, lanes + k * kWidth<T>);
+      }
+    }
+    for (; k < depth; ++k) {
+      store(lanes + k * kWidth<T>, Vec<T>{});
+      _Pragma("GCC unroll 1") for (int64_t i = 0; i < count; ++i) {
+        lanes[k * kWidth<T> + i] = b.data[k * b.row_stride + (j + i) * stride];
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <class T>
+const GemmLoops<T>& gemm_loops() {
+  static constexpr GemmLoops<T> kLoops = {kWidth<T>, multiply_strip<T>, multiply_dots<T>,
+                                          pack_panels<T>, finish<T>};
+  return kLoops;
+}
+
+template const GemmLoops<float>& gemm_loops();
+template const GemmLoops<double>& gemm_loops();
+template const GemmLoops<Int16Pair>& gemm_loops();
+
+}  // namespace onnx_light::OL_ISA

@@ -1,0 +1,50 @@
+// One step of a dot product, for each element type of the matrix product.
+#pragma once
+
+#include "simd/vec.h"
+
+namespace onnx_light::OL_ISA {
+
+// Each lane holds two int16 values. Their products are added exactly; nothing saturates.
+template <class V>
+OL_INLINE V multiply_pairs(V a, V b) {
+  using Halves = Vec<int16_t, sizeof(V) / 2>;
+  [[maybe_unused]] const Halves x = bit_cast<Halves>(a), y = bit_cast<Halves>(b);
+#if defined(__x86_64__)
+  if constexpr (sizeof(V) == 16) {
+    return __builtin_ia32_pmaddwd128(x, y);
+#if defined(__AVX2__)
+  } else if constexpr (sizeof(V) == 32) {
+    return __builtin_ia32_pmaddwd256(x, y);
+#endif
+  } else {
+#if defined(__AVX512BW__)
+    return bit_cast<V>(_mm512_madd_epi16(bit_cast<__m512i>(a), bit_cast<__m512i>(b)));
+#else
+    return concatenate(multiply_pairs(low_half(a), low_half(b)),
+                       multiply_pairs(high_half(a), high_half(b)));
+#endif
+  }
+#elif defined(__aarch64__)
+  const int16x8_t left = bit_cast<int16x8_t>(a), right = bit_cast<int16x8_t>(b);
+  return bit_cast<V>(
+      vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right)));
+#else
+  return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
+template <class V>
+OL_INLINE V multiply_add(V a, V b, V sum) {
+  if constexpr (std::is_integral_v<Lane<V>>) {
+    sum += multiply_pairs(a, b);
+#if defined(__x86_64__) && (OL_VECTOR_BYTES < 64 || defined(__AVX512F__))
+    asm("" : "+v"(sum));  // Integer sums may be reordered, and GCC then spills the products.
+#endif
+    return sum;
+  } else {
+    return fma(a, b, sum);
+  }
+}
+
+}  // namespace onnx_light::OL_ISA

@@ -1,0 +1,83 @@
+#include "kernels/linalg/operands.h"
+
+namespace onnx_light {
+namespace {
+
+// Fewer columns than this would leave most of a panel empty.
+constexpr int64_t kFewestPackedColumns = 5;
+
+Shape leading_dimensions(const Shape& shape) {
+  return shape.slice(0, std::max<int64_t>(0, shape.size() - 2));
+}
+
+}  // namespace
+
+KernelDef with_product_types(KernelDef definition, TypeSet integers) {
+  return with_gemm_tuning(definition)
+      .types(kFloats | integers)
+      .widen(kHalves, DType::Float)
+      .widen(integers, DType::Int64)
+      .default_for(DType::Double | integers, "algorithm.tile_n", GemmTuning().tile_n / 2);
+}
+
+DType computing_type(DType type) {
+  return kHalves.contains(type) ? DType::Float : kIntegers.contains(type) ? DType::Int64 : type;
+}
+
+MatMulShapes::MatMulShapes(const Shape& a, const Shape& b) {
+  OL_CHECK(!a.empty() && !b.empty(), "a scalar is no matrix: the shapes are ", a, " and ", b);
+  m = a.size() > 1 ? a[a.size() - 2] : 1;
+  n = b.size() > 1 ? b.back() : 1;
+  k = a.back();
+  OL_CHECK(k == b[b.size() > 1 ? b.size() - 2 : 0], "the inner dimensions of ", a, " and ", b,
+           " differ");
+  const Shape a_batch = leading_dimensions(a), b_batch = leading_dimensions(b);
+  result = batch = broadcast_shapes(a_batch, b_batch);
+  a_strides = broadcast_strides(a_batch, batch);
+  b_strides = broadcast_strides(b_batch, batch);
+  count = batch.product();
+  b_count = b_batch.product();
+  if (a.size() > 1) result.push_back(m);
+  if (b.size() > 1) result.push_back(n);
+}
+
+void MatMulShapes::merge_rows() {
+  if (b_count != 1) return;
+  m = checked_mul(m, count), count = 1;
+  batch = {};
+}
+
+int64_t MatMulShapes::offset(int64_t item, const Shape& strides) const {
+  int64_t total = 0;
+  for (int64_t axis = batch.size() - 1; axis >= 0 && item > 0; item /= batch[axis--]) {
+    total += item % batch[axis] * strides[axis];
+  }
+  return total;
+}
+
+Weights::Weights(Setup& setup, int index, bool transposed)
+    : index_(index), transposed_(transposed) {
+  const Tensor* constant = setup.constant(index);
+  if (!constant || constant->rank() < 2 || constant->size() == 0) return;
+  const int64_t k = constant->dim(transposed ? -1 : -2), n = constant->dim(transposed ? -2 : -1);
+  if (n < kFewestPackedColumns || !kNumbers.contains(constant->dtype())) return;
+
+  shape_ = constant->shape();
+  const Tensor wide = setup.cast(*constant, computing_type(constant->dtype()));
+  dispatch_product(wide.dtype(), [&]<class T>() {
+    const int64_t count = wide.size() / (k * n), size = packed_b_size<T>(setup.isa(), k, n);
+    packed_ = Tensor(wide.dtype(), {count, size});
+    for (int64_t i = 0; i < count; ++i) {
+      const T* data = wide.data<T>() + i * k * n;
+      pack_b(setup.isa(), transposed ? Matrix<T>{data, 1, k} : Matrix<T>{data, n, 1}, k, n,
+             packed_.data<T>() + i * size);
+    }
+  });
+  setup.drop_constant(index);
+}
+
+const Shape& Weights::shape(const Context& ctx) const {
+  return packed_.defined() ? shape_ : ctx.input(index_).shape();
+}
+
+}  // namespace onnx_light

@@ -1,0 +1,60 @@
+// What the operators that multiply matrices share: shapes, types and constant weights.
+#pragma once
+
+#include "kernels/linalg/gemm.h"
+
+namespace onnx_light {
+
+inline constexpr TypeSet kWideIntegers =
+    DType::Int32 | DType::Int64 | DType::UInt32 | DType::UInt64;
+
+// Registers the tuning schema and the types of MatMul. The kernel sees float, double or int64_t,
+// whose wrapped result is also that of every other integer type.
+KernelDef with_product_types(KernelDef definition, TypeSet integers);
+DType computing_type(DType type);
+
+template <class Body>
+void dispatch_product(DType type, Body&& body) {
+  dispatch<float, double, int64_t>(type, body);
+}
+
+// The rules of numpy.matmul: stacks of matrices that broadcast, and vectors.
+struct MatMulShapes {
+  MatMulShapes(const Shape& a, const Shape& b);
+
+  // If all items share one B, their rows become those of a single product.
+  void merge_rows();
+  // Which matrix of A, and of B, an item multiplies.
+  int64_t a_index(int64_t item) const { return offset(item, a_strides); }
+  int64_t b_index(int64_t item) const { return offset(item, b_strides); }
+
+  int64_t m, n, k, count, b_count;
+  Shape batch, a_strides, b_strides, result;
+
+ private:
+  int64_t offset(int64_t item, const Shape& strides) const;
+};
+
+// The right operand: a stack of matrices, packed at set-up if it is a constant.
+class Weights {
+ public:
+  // With `transposed`, each matrix is stored n by k.
+  Weights(Setup& setup, int index, bool transposed);
+
+  const Shape& shape(const Context& ctx) const;
+  // The stack's matrix number `index`, as k by n.
+  template <class T>
+  Matrix<T> matrix(const Context& ctx, int64_t index, int64_t k, int64_t n) const {
+    if (packed_.defined()) return packed_matrix(packed_.data<T>() + index * packed_.shape()[1], k);
+    const T* data = ctx.input(index_).data<T>() + index * k * n;
+    return transposed_ ? Matrix<T>{data, 1, k} : Matrix<T>{data, n, 1};
+  }
+
+ private:
+  int index_;
+  bool transposed_;
+  Shape shape_;
+  Tensor packed_;
+};
+
+}  // namespace onnx_light
