@@ -1,0 +1,51 @@
+#include "kernels/shape/arguments.h"
+#include "kernels/shape/strided_copy.h"
+
+namespace onnx_light {
+namespace {
+
+struct Span {
+  int64_t first, count;
+};
+
+Span clamp_span(int64_t start, int64_t end, int64_t step, int64_t extent) {
+  if (extent == 0) return {0, 0};
+  const auto clamp = [&](int64_t index, int64_t lowest, int64_t highest) {
+    return std::min(std::max(index < 0 ? index + extent : index, lowest), highest);
+  };
+  if (step > 0) {
+    start = clamp(start, 0, extent), end = clamp(end, 0, extent);
+    return {start, end > start ? (end - start - 1) / step + 1 : 0};
+  }
+  start = clamp(start, 0, extent - 1), end = clamp(end, -1, extent - 1);
+  return {start, end < start ? (end - start + 1) / step + 1 : 0};
+}
+
+void run_slice(Context& ctx) {
+  const Tensor& x = ctx.input(0);
+  const Shape starts = ints_argument(ctx, "starts", 1, 10);
+  const Shape ends = ints_argument(ctx, "ends", 2, 10);
+  Shape axes = ints_argument(ctx, "axes", 3, 10), steps = ints_argument(ctx, "steps", 4, 10);
+  const int64_t count = starts.size();
+  axes = normalize_axes(axes.empty() ? all_axes(count) : axes, x.rank());
+  if (steps.empty()) steps.resize(count, 1);
+  OL_CHECK(ends.size() == count && axes.size() == count && steps.size() == count, "starts ", starts,
+           ", ends ", ends, ", axes ", axes, " and steps ", steps, " differ in length");
+
+  Shape shape = x.shape(), strides = contiguous_strides(shape);
+  int64_t first = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    OL_CHECK(steps[i] != 0, "a step cannot be 0");
+    const int64_t axis = axes[i];
+    const Span span = clamp_span(starts[i], ends[i], steps[i], shape[axis]);
+    first += span.first * strides[axis];
+    shape[axis] = span.count;
+    if (span.count > 1) strides[axis] *= steps[i];
+  }
+  ctx.set_output(0, strided_copy(ctx, x, first, shape, strides));
+}
+
+OL_REGISTER(KernelDef("Slice", 1).types(kAllTypes).parallel().run(run_slice));
+
+}  // namespace
+}  // namespace onnx_light
