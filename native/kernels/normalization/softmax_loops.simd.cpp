@@ -7,42 +7,89 @@
 namespace onnx_light::OL_ISA {
 namespace {
 
+using Batch = RowBatch<float>;
+
+// A quarter faster than exp_nonpositive. With ln 2 in one part its error grows to 2e-9 * |x| / ln
+// 2, a twentieth of what rounding x = element - peak has already cost.
+OL_INLINE Floats exp_below_peak(Floats x) {
+  if constexpr (!kHasFma) return exp_nonpositive(x);
+  constexpr float kRounder = 0x1.8p23f + 127;  // Leaves the biased exponent in the low bits.
+  x = max(splat(-88.0f), x);
+  const Floats shifted = fma(x, splat(0x1.715476p0f), splat(kRounder));
+  const Floats r = fma(shifted - kRounder, splat(-0x1.62e43p-1f), x);
+  return polynomial(r, 1.0f, 1.0f, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366265f,
+                    0.0013870675f) *
+         bit_cast<Floats>(bit_cast<Vec<uint32_t>>(shifted) << 23);
+}
+
+OL_INLINE Floats log_sum_exp(Floats peak, Floats log_sum) {
+  return abs(peak) < kInfinity ? peak + log_sum : peak;
+}
+
 template <class Combine>
-OL_INLINE float row_peak(const float* x, int64_t length, Combine combine) {
-  const auto at = [x](int64_t i, auto... count) { return load_or(x + i, -kInfinity, count...); };
-  return reduce(fold_vectors(length, splat(-kInfinity), at, combine), combine);
+OL_INLINE Floats row_peaks(const float* x, int64_t rows, int64_t length, Combine combine) {
+  Batch peaks;
+  for (int64_t r = 0; r < rows; ++r, x += length) {
+    const auto at = [x](int64_t i, auto... count) { return load_or(x + i, -kInfinity, count...); };
+    peaks.rows[r] = fold_vectors(length, splat(-kInfinity), at, combine);
+  }
+  return peaks.totals(rows, combine);
 }
 
 // Sums what keep(i, exp(x - peak), x == peak, count...) returns. The exponentials keep the core
-// busy while memory is idle, so they fetch the row that follows.
+// busy while memory is idle, so they fetch the elements that lie `ahead`.
 template <class Keep>
-OL_INLINE float sum_exponentials(const float* x, int64_t length, float peak, Keep keep) {
+OL_INLINE Floats sum_exponentials(const float* x, int64_t length, int64_t ahead, float peak,
+                                  Keep keep) {
   return sum_vectors<float>(length, [&](int64_t i, auto... count) {
-    __builtin_prefetch(x + length + i);
+    __builtin_prefetch(x + ahead + i);
     const Floats below = load_or(x + i, -kInfinity, count...) - peak;
-    return keep(i, exp_nonpositive(below), below == 0, count...);
+    return keep(i, exp_below_peak(below), below == 0, count...);
   });
 }
 
+// Returns the maximum of the first row.
+[[gnu::flatten, gnu::noinline]] float softmax_batch(const float* x, int64_t rows, int64_t length,
+                                                    float* y) {
+  const Floats peaks = row_peaks(x, rows, length, kMax);
+  Batch sums, tails;  // Loading a tail back from a partial store would stall.
+  for (int64_t r = 0; r < rows; ++r) {
+    const auto keep = [&, out = y + r * length](int64_t i, Floats e, Ints, auto... count) {
+      sizeof...(count) ? void(tails.rows[r] = e) : store(out + i, e);
+      return e;
+    };
+    sums.rows[r] = sum_exponentials(x + r * length, length, rows * length, peaks[r], keep);
+  }
+  const Floats factors = 1 / sums.totals(rows, kAdd);
+  for (int64_t r = 0; r < rows; ++r, y += length) {
+    for_each_vector<float>(length, [&, factor = factors[r]](int64_t i, auto... count) {
+      store_some(y + i, (sizeof...(count) ? tails.rows[r] : load(y + i)) * factor, count...);
+    });
+  }
+  return peaks[0];
+}
+
 // The peak's own 1 stays out of the sum, or it would round away the small terms of a confident row.
-[[gnu::flatten]] void log_rows(bool each_element, const float* x, int64_t rows, int64_t length,
-                               float* y) {
-  for (int64_t row = 0; row < rows; ++row, x += length) {
-    const float peak = row_peak(x, length, kMaxOrNan);
-    Ints peaks = {};
-    const float rest =
-        sum_exponentials(x, length, peak, [&](int64_t i, Floats e, Ints is_peak, auto...) {
-          if (each_element) __builtin_prefetch(y + i, 1);
-          peaks -= is_peak;
-          return is_peak ? Floats{} : e;
-        });
-    const float log_sum = log_one_plus(splat(rest + (reduce_add(peaks) - 1)))[0];
-    if (each_element) {
-      transform(x, y, length, [=](Floats v) { return (v - peak) - log_sum; });
-      y += length;
-    } else {
-      *y++ = __builtin_isfinite(peak) ? peak + log_sum : peak;
-    }
+[[gnu::flatten]] void logarithm_batch(bool each_element, const float* x, int64_t rows,
+                                      int64_t length, float* y) {
+  const Floats peaks = row_peaks(x, rows, length, kMaxOrNan);
+  Batch sums, ties;
+  for (int64_t r = 0; r < rows; ++r) {
+    const float* next_written = each_element ? y + r * length : x;
+    Ints tied = {};
+    const auto keep = [&](int64_t i, Floats e, Ints is_peak, auto...) {
+      __builtin_prefetch(next_written + i, 1);
+      tied -= is_peak;
+      return bit_cast<Floats>(bit_cast<Ints>(e) & ~is_peak);
+    };
+    sums.rows[r] = sum_exponentials(x + r * length, length, rows * length, peaks[r], keep);
+    ties.rows[r] = convert_lanes<float>(tied);
+  }
+  const Floats logs = log_one_plus(sums.totals(rows, kAdd) + (ties.totals(rows, kAdd) - 1));
+  if (!each_element) return store_partial(y, log_sum_exp(peaks, logs), rows);
+  for (int64_t r = 0; r < rows; ++r, x += length, y += length) {
+    transform(x, y, length,
+              [peak = peaks[r], log = logs[r]](Floats v) { return (v - peak) - log; });
   }
 }
 
@@ -55,26 +102,21 @@ struct ColumnValues {
 
 }  // namespace
 
-[[gnu::flatten]] float softmax_row(const float* x, float* y, int64_t length) {
-  const float peak = row_peak(x, length, kMax);
-  Floats tail = {};  // Loading it back from a partial store would stall.
-  const float sum =
-      sum_exponentials(x, length, peak, [&](int64_t i, Floats e, Ints, auto... count) {
-        sizeof...(count) ? void(tail = e) : store(y + i, e);
-        return e;
-      });
-  const float factor = 1 / sum;
-  for_each_vector<float>(length, [&](int64_t i, auto... count) {
-    store_some(y + i, (sizeof...(count) ? tail : load(y + i)) * factor, count...);
-  });
-  return peak;
+float softmax_row(const float* x, float* y, int64_t length) {
+  return softmax_batch(x, 1, length, y);
 }
 
 void exponential_rows(Exponentials kind, const float* x, int64_t rows, int64_t length, float* y) {
-  if (kind != Exponentials::Softmax) {
-    return log_rows(kind == Exponentials::LogSoftmax, x, rows, length, y);
+  const bool each_element = kind != Exponentials::LogSumExp;
+  const int64_t batch = Batch::size_for(length);
+  for (int64_t row = 0; row < rows; row += batch) {
+    const int64_t taken = at_most(rows - row, batch), at = row * length;
+    if (kind == Exponentials::Softmax) {
+      softmax_batch(x + at, taken, length, y + at);
+    } else {
+      logarithm_batch(each_element, x + at, taken, length, y + (each_element ? at : row));
+    }
   }
-  for (int64_t row = 0; row < rows; ++row) softmax_row(x + row * length, y + row * length, length);
 }
 
 [[gnu::flatten]] void exponential_columns(Exponentials kind, const float* x, int64_t length,
@@ -102,7 +144,7 @@ void exponential_rows(Exponentials kind, const float* x, int64_t rows, int64_t l
   });
   for (int64_t row = 0; row < length; row += kRowsPerSum) {
     each_element(row, at_most(row + kRowsPerSum, length), [&](int64_t c, int64_t i, auto... count) {
-      const Floats below = load_some(x + i, count...) - peak[c], e = exp_nonpositive(below);
+      const Floats below = load_some(x + i, count...) - peak[c], e = exp_below_peak(below);
       if (kind == Exponentials::Softmax) {
         recent[c] += e;
         store_some(y + i, e, count...);
@@ -119,7 +161,7 @@ void exponential_rows(Exponentials kind, const float* x, int64_t rows, int64_t l
 
   if (kind == Exponentials::LogSumExp) {
     return each_element(0, 1, [&](int64_t c, int64_t, auto... count) {
-      store_some(y + c, abs(peak[c]) < kInfinity ? peak[c] + sum[c] : peak[c], count...);
+      store_some(y + c, log_sum_exp(peak[c], sum[c]), count...);
     });
   }
   each_element(0, length, [&](int64_t c, int64_t i, auto... count) {

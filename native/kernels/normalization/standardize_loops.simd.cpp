@@ -9,45 +9,44 @@ OL_SIMD_DECLARE(StandardizeLoops<float> float_standardize_loops());
 namespace onnx_light::OL_ISA {
 namespace {
 
-// Two passes over a block that stays in the first-level cache. The second also measures the
-// rounding error of the first, so a large mean does not spoil a small variance. It fetches the
-// next block meanwhile.
 template <class T>
-OL_INLINE Moments block_moments(const T* x, int64_t count) {
-  const T share = T(1) / count;
-  const auto at = [x](int64_t i, auto... tail) { return load_some(x + i, tail...); };
-  const T estimate = reduce_add(fold_vectors(count, Vec<T>{}, at, kAdd)) * share;
-  Vec<T> drift = {}, other_drift = {};
-  const auto square = [&](int64_t i, auto... tail) {
-    __builtin_prefetch(x + count + i);
-    const Vec<T> distance = load_or(x + i, estimate, tail...) - estimate;
-    const Vec<T> next = drift + distance;
-    drift = other_drift, other_drift = next;  // Two chains of additions, taking turns.
+OL_INLINE Vec<T> sum_of(const T* x, int64_t count) {
+  return sum_vectors<T>(count, [x](int64_t i, auto... tail) { return load_some(x + i, tail...); });
+}
+
+// Sums of the distances from an estimate of the mean, and of their squares. The first measures the
+// estimate's rounding error, so that a large mean does not spoil a small variance.
+template <class T>
+struct Distances {
+  Vec<T> sum, squares;
+};
+
+// This pass finds its elements in the cache, so it fetches those that lie `ahead`.
+template <class T>
+OL_INLINE Distances<T> distances_from(T estimate, const T* x, int64_t count, int64_t ahead) {
+  Vec<T> sum = {}, other_sum = {};
+  const Vec<T> squares = sum_vectors<T>(count, [&](int64_t i, auto... tail) {
+    __builtin_prefetch(x + ahead + i);
+    const Vec<T> distance = load_or(x + i, estimate, tail...) - estimate, next = sum + distance;
+    sum = other_sum, other_sum = next;  // Two chains of additions, taking turns.
     return distance * distance;
-  };
-  const T squares = reduce_add(fold_vectors(count, Vec<T>{}, square, kAdd));
-  const T excess = reduce_add(drift + other_drift);
-  if (excess != excess) return {double(count), estimate, squares};  // Keeps an infinite mean.
-  const double correction = excess * share, corrected = squares - excess * correction;
-  return {double(count), estimate + correction, corrected < 0 ? 0 : corrected};
+  });
+  return {sum + other_sum, squares};
 }
 
 template <class T>
 [[gnu::flatten]] Moments moments(const T* x, int64_t count) {
   Moments total;
   for (int64_t first = 0; first < count; first += kSumBlock) {
-    const Moments block = block_moments(x + first, at_most(count - first, kSumBlock));
+    const int64_t size = at_most(count - first, kSumBlock);
+    const T estimate = reduce_add(sum_of(x + first, size)) / size;
+    const Distances<T> distances = distances_from(estimate, x + first, size, size);
+    const double excess = reduce_add(distances.sum), error = excess == excess ? excess / size : 0;
+    const double squares = reduce_add(distances.squares) - excess * error;
+    const Moments block = {double(size), estimate + error, squares < 0 ? 0 : squares};
     first ? total.merge(block) : void(total = block);
   }
   return total;
-}
-
-template <class T>
-OL_INLINE Moments moments_about_zero(const T* x, int64_t count) {
-  return {double(count), 0, sum_vectors<T>(count, [x](int64_t i, auto... tail) {
-            const Vec<T> v = load_some(x + i, tail...);
-            return v * v;
-          })};
 }
 
 template <class T>
@@ -66,26 +65,51 @@ OL_INLINE void finish_row(const Layers<T>& job, int64_t row, T mean, T inverse_d
   });
 }
 
+// Lane r is about row r of a batch.
+template <class T>
+struct RowStatistics {
+  Vec<T> mean, variance;
+};
+
+template <class T>
+OL_INLINE RowStatistics<T> about_the_mean(const T* x, int64_t rows, int64_t length) {
+  RowBatch<T> sums, squares;
+  for (int64_t r = 0; r < rows; ++r) sums.rows[r] = sum_of(x + r * length, length);
+  const Vec<T> estimate = sums.totals(rows, kAdd) / T(length);
+  for (int64_t r = 0; r < rows; ++r) {
+    const Distances<T> row = distances_from(estimate[r], x + r * length, length, rows * length);
+    sums.rows[r] = row.sum, squares.rows[r] = row.squares;
+  }
+  const Vec<T> error = sums.totals(rows, kAdd) / T(length);
+  const Vec<T> variance = squares.totals(rows, kAdd) / T(length) - error * error;
+  return {error == error ? estimate + error : estimate, max(Vec<T>{}, variance)};
+}
+
+template <class T>
+OL_INLINE RowStatistics<T> about_zero(const T* x, int64_t rows, int64_t length) {
+  RowBatch<T> squares;
+  for (int64_t r = 0; r < rows; ++r, x += length) {
+    squares.rows[r] = sum_vectors<T>(length, [x](int64_t i, auto... count) {
+      const Vec<T> v = load_some(x + i, count...);
+      return v * v;
+    });
+  }
+  return {Vec<T>{}, squares.totals(rows, kAdd) / T(length)};
+}
+
 template <class T>
 [[gnu::flatten]] void layers(const Layers<T>& job, int64_t first_row, int64_t end_row) {
-  // A short row is one long chain of latencies. The chains of a batch overlap.
-  constexpr int64_t kBatch = 16;
-  const int64_t length = job.length, batch = length <= 256 ? kBatch : 1;
+  const int64_t length = job.length, batch = RowBatch<T>::size_for(length);
   for (int64_t first = first_row; first < end_row; first += batch) {
     const int64_t rows = at_most(end_row - first, batch);
-    T mean[kBatch], inverse_deviation[kBatch];
-    for (int64_t i = 0; i < rows; ++i) {
-      const T* x = job.x + (first + i) * length;
-      const Moments row = job.subtract_mean ? moments(x, length) : moments_about_zero(x, length);
-      mean[i] = length ? row.mean : __builtin_nan("");
-      inverse_deviation[i] = 1 / __builtin_sqrt(row.variance() + job.epsilon);
-    }
-    for (int64_t i = 0; i < rows; ++i) {
-      finish_row(job, first + i, mean[i], inverse_deviation[i]);
-      if (!job.means) continue;
-      job.means[first + i] = mean[i];
-      job.inverse_deviations[first + i] = inverse_deviation[i];
-    }
+    const T* x = job.x + first * length;
+    const auto [mean, variance] =
+        job.subtract_mean ? about_the_mean(x, rows, length) : about_zero(x, rows, length);
+    const Vec<T> inverse_deviation = 1 / sqrt(variance + job.epsilon);
+    for (int64_t r = 0; r < rows; ++r) finish_row(job, first + r, mean[r], inverse_deviation[r]);
+    if (!job.means) continue;
+    store_partial(job.means + first, mean, rows);
+    store_partial(job.inverse_deviations + first, inverse_deviation, rows);
   }
 }
 

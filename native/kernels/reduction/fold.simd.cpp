@@ -34,10 +34,14 @@ struct Folding {
 
   [[gnu::flatten]] static void rows(const void* source, int64_t rows, int64_t length, void* y) {
     const T* x = static_cast<const T*>(source);
-    for (int64_t row = 0; row < rows; ++row, x += length) {
-      const auto at = [x](int64_t i, auto... count) { return term(x + i, count...); };
-      static_cast<T*>(y)[row] =
-          reduce(fold_vectors(length, splat(kIdentity), at, combine), combine);
+    RowBatch<T> batch;
+    for (int64_t first = 0; first < rows; first += kLanes<T>) {
+      const int64_t taken = at_most(rows - first, kLanes<T>);
+      for (int64_t r = 0; r < taken; ++r, x += length) {
+        const auto at = [x](int64_t i, auto... count) { return term(x + i, count...); };
+        batch.rows[r] = fold_vectors(length, splat(kIdentity), at, combine);
+      }
+      store_partial(static_cast<T*>(y) + first, batch.totals(taken, combine), taken);
     }
   }
 

@@ -83,18 +83,53 @@ OL_INLINE Floats log_one_plus(Floats x) {
   return log_reduced(fraction, convert_lanes<float>(exponent));
 }
 
-// A float accumulator takes this many elements before its sum moves to a double.
+// Long sums are made of blocks of this many elements, which keeps their rounding errors small.
 inline constexpr int64_t kSumBlock = 4096;
 
-// The sum of term(i, count...), with an error that does not grow with the length.
+// The sum of term(i, count...), lane by lane.
 template <class T, class Term>
-OL_INLINE double sum_vectors(int64_t length, Term term) {
-  double total = 0;
+OL_INLINE Vec<T> sum_vectors(int64_t length, Term term) {
+  Vec<T> total = {};
   for (int64_t first = 0; first < length; first += kSumBlock) {
     const auto shifted = [&](int64_t i, auto... count) { return term(first + i, count...); };
-    total += reduce_add(fold_vectors(at_most(length - first, kSumBlock), Vec<T>{}, shifted, kAdd));
+    total += fold_vectors(at_most(length - first, kSumBlock), Vec<T>{}, shifted, kAdd);
   }
   return total;
 }
+
+// Of each block of 2 * Half lanes, the lower or the upper half of `a` and then that of `b`.
+template <int Half, int Upper, class V, int... I>
+OL_INLINE V pair_halves(V a, V b, LaneList<I...>) {
+  return __builtin_shufflevector(a, b, (Upper * Half + (I & Half ? kLanesOf<V> + I - Half : I))...);
+}
+
+template <int Half, class V, class Combine>
+OL_INLINE V merge_rows(const V* rows, Combine combine) {
+  if constexpr (Half == kLanesOf<V>) {
+    return *rows;
+  } else {
+    const V a = merge_rows<2 * Half>(rows, combine), b = merge_rows<2 * Half>(rows + Half, combine);
+    constexpr CountUp<kLanesOf<V>> lanes;
+    return combine(pair_halves<Half, 0>(a, b, lanes), pair_halves<Half, 1>(a, b, lanes));
+  }
+}
+
+// A vector for each of up to kLanes<T> rows. A short row alone is one long chain of latencies; a
+// batch of them shares the steps across lanes, and whatever is then computed from the totals.
+template <class T>
+struct RowBatch {
+  Vec<T> rows[kLanes<T>];
+
+  // How many rows to take, so that they stay in the first-level cache between two passes.
+  static int64_t size_for(int64_t length) { return length * kVectorBytes <= 8192 ? kLanes<T> : 1; }
+
+  // Lane r is the reduction of rows[r], for r below `count`. It does not depend on the count.
+  template <class Combine>
+  OL_INLINE Vec<T> totals(int64_t count, Combine combine) {
+    if (count == 1) return splat(reduce(rows[0], combine));
+    for (int64_t r = count; r < kLanes<T>; ++r) rows[r] = Vec<T>{};
+    return merge_rows<1>(rows, combine);
+  }
+};
 
 }  // namespace onnx_light::OL_ISA

@@ -95,8 +95,10 @@ CASES = [
     _channel_case("InstanceNormalization", _IMAGES, benchmark=True),
     _group_case((2, 6, 4, 5), 3),
     _group_case(_IMAGES, 16, benchmark=True),
-    _normalization("MeanVarianceNormalization", {"x": uniform(2, 3, 4, 5)}),
-    _normalization("MeanVarianceNormalization", {"x": uniform(*_IMAGES)}, benchmark=True),
+    _normalization("MeanVarianceNormalization", {"x": uniform(2, 3, 4, 5)}, {"axes": [0, -1]}),
+    _normalization(
+        "MeanVarianceNormalization", {"x": uniform(*_IMAGES)}, {"axes": [0, 2, 3]}, benchmark=True
+    ),
     node("LpNormalization", {"x": uniform(3, 4, 5)}),
     node("LpNormalization", {"x": uniform(3, 4, 5)}, {"p": 1, "axis": 1}, variant="p1"),
     node("LpNormalization", {"x": uniform(2048, 1024)}, benchmark=True, rtol=2e-5, atol=0),
