@@ -20,7 +20,7 @@ from onnx_light.sweep.stages import Outcomes, Steps, latency_of, run_steps, shar
 __all__ = ["search_by_halving"]
 
 _FINALISTS = 3
-_KEPT_SHARE = 1 / 3
+_ONE_KEPT_IN = 4
 # A set that costs this many times its heat's best goes, however few are left.
 _CLEAR_LOSS = 1.5
 _LARGEST_HEAT = 32
@@ -30,7 +30,7 @@ _HEAT_BYTES = 2**32
 _FIRST_SECONDS = 0.002
 _FEWEST_ITERATIONS = 2
 _MOST_ITERATIONS = 50
-_GROWTH = 2.5
+_GROWTH = 3
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class _Search:
         return [
             index
             for heat, by_case in zip(heats, by_heat, strict=True)
-            for index in self._best(heat, by_case, max(fewest, ceil(len(heat) * _KEPT_SHARE)))
+            for index in self._best(heat, by_case, max(fewest, len(heat) // _ONE_KEPT_IN))
         ]
 
     def _draw(self, field: list[int], entrants: list[_Entrant]) -> list[list[int]]:

@@ -34,10 +34,11 @@ def materialize_variant(name: str, variant: Variant, seed: int = 0) -> Case:
 
 
 def build_variant(name: str, variant: Variant, seed: int = 0) -> Case:
-    """The model and its inputs, without asking the oracle. Raises if ONNX finds it invalid."""
+    """The model and its inputs, without asking the oracle. Raises if their shapes conflict."""
     derived = _derive(name, variant)
-    model, feeds = derived.inputs_for(seed)
-    model = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    with np.errstate(all="ignore"):
+        model, feeds = derived.inputs_for(seed)
+    model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
     return Case(name, model, [DataSet(feeds, None)], derived.rtol, derived.atol)
 
 
@@ -62,9 +63,19 @@ def _resized(described: Input, sizes: Mapping[int, int]) -> Input:
             return resized
         high = sizes[int(described.high)]
         return replace(resized, low=min(max(described.low, -high), high - 1), high=high)
+    if callable(described):
+        return lambda rng: _cropped(described(rng), sizes)
     if isinstance(described, list | tuple):
         return [_resized(each, sizes) for each in described]
     return sizes.get(described, described) if type(described) is int else described
+
+
+def _cropped(value: Any, sizes: Mapping[int, int]) -> Any:
+    if isinstance(value, list):
+        return [_cropped(each, sizes) for each in value]
+    if not isinstance(value, np.ndarray) or sizes.keys().isdisjoint(value.shape):
+        return value
+    return value[tuple(slice(sizes.get(n)) for n in value.shape)].copy()
 
 
 def _retyped(case: NodeCase, element_type: str, key_input: int) -> NodeCase:

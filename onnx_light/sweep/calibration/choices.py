@@ -29,7 +29,7 @@ _SEARCH_SHARE = 0.3
 _MOST_SETS = 256
 # Powers of two around the compiled default, most promising first.
 _THRESHOLD_STEPS = (0, -2, 2, -4, 4, -1, 1, -3, 3, -6, -5, 5, 6, -8)
-_OTHER_STEPS = (0, 1, -1, 2, -2, 3)
+_OTHER_STEPS = (0, 1, -2, -1, -3, 2, 3, -4)
 
 
 def tunable_parameters(schema: TuningSchema, threads: int) -> list[TuningParameter]:

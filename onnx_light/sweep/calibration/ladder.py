@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
+import numpy as np
 import onnx
 from msgspec.structs import replace
 
 from onnx_light.cases.builtin import BuiltinCase, builtin_cases
 from onnx_light.cases.builtin.declare import NodeCase
-from onnx_light.cases.builtin.inputs import Uniform
+from onnx_light.cases.builtin.inputs import Input, Uniform
 from onnx_light.cases.builtin.variants import build_variant
 from onnx_light.cases.case import Case
 from onnx_light.records.task import CaseRef, Variant
@@ -134,10 +135,17 @@ def _smallest(dimension: int) -> int:
 
 def _shapes(case: NodeCase) -> list[tuple[int, ...]]:
     """Those of generated inputs, and literals that may be the shape of the output."""
-    shapes = [each.shape for each in case.inputs.values() if isinstance(each, Uniform)]
+    shapes = [_shape_of(each) for each in case.inputs.values() if callable(each)]
     literals = [each for each in case.inputs.values() if isinstance(each, list | tuple)]
     whole = [tuple(each) for each in literals if all(type(n) is int for n in each)]
     return shapes + [each for each in whole if prod(each) > max(map(prod, shapes), default=0)]
+
+
+def _shape_of(described: Input) -> tuple[int, ...]:
+    if isinstance(described, Uniform):
+        return described.shape
+    value = described(np.random.default_rng(0))
+    return np.shape(value[0] if isinstance(value, list) and value else value)
 
 
 def _declares(case: NodeCase, element_type: str) -> bool:
