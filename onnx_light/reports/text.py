@@ -1,5 +1,6 @@
 """Reports for the terminal. Nothing is ever cut: what does not fit moves to a line of its own."""
 
+import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -101,18 +102,19 @@ class _Page:
             )
         return (self._paint(line, tone_of(text), bold) for line in lines)
 
-    def _name_width(self, table: Table, figures_width: int) -> int:
-        """The room for names beside their figures; 0 when most are better off above them."""
+    def _name_width(self, table: Table, figures_width: int) -> tuple[int, bool]:
+        """The room before the figures, and whether remarks must share it with the names."""
         names = [_cells(printable(row[0])) for row in table.rows]
         widest = max(*names, _cells(table.header[0]))
         if not self._width:
-            return min(widest, max(_WIDEST_PIPED_NAME, _typical(names)))
-        room = self._width - figures_width
-        if table.remarks:
-            room -= len(_GAP) + _typical(len(row[-1]) for row in table.rows)
-        if widest <= room:
-            return widest
-        return max(n for n in names if n <= room) if _typical(names) <= room else 0
+            return min(widest, max(_WIDEST_PIPED_NAME, _typical(names))), False
+        room = max(self._width - figures_width, 0)
+        if not table.remarks:
+            return min(widest, room), False
+        beside_remarks = room - len(_GAP) - _typical(len(row[-1]) for row in table.rows)
+        if _typical(names) <= beside_remarks:
+            return min(widest, beside_remarks), False
+        return room, True
 
     def _figures(self, cells: Sequence[str], widths: list[int], numeric: Sequence[bool]) -> str:
         parts = []
@@ -130,26 +132,26 @@ class _Page:
             for column in range(figures.start, figures.stop)
         ]
         figures_width = sum(widths) + len(_GAP) * len(widths)
-        name_width = self._name_width(table, figures_width)
-        remark_room = self._width - name_width - figures_width - len(_GAP) if self._width else None
+        name_width, remarks_first = self._name_width(table, figures_width)
+        remark_room = self._width - name_width - figures_width if self._width else sys.maxsize
         if self._width and len(header[-1][0]) > name_width:
             # A title that needs a line of its own goes above the others, not between them.
             header[0][0], header[-1][0] = header[-1][0], header[0][0]
-        above = None
+        previous = None
         for row in (*header, *table.rows):
-            name, remark = printable(row[0]), printable(row[-1]) if table.remarks else ""
+            name = printable(row[0])
+            remark = _GAP + printable(row[-1]) if table.remarks and row[-1] else ""
+            before, after = (remark, "") if remarks_first else ("", remark)
+            spare = name_width - _cells(name + before)
             body = self._figures(row[figures], widths, table.numeric[figures])
-            name_fits = not self._width or _cells(name) <= name_width
-            if name_fits and (remark_room is None or len(remark) <= max(remark_room, 0)):
-                padding = " " * (name_width - _cells(name))
-                tail = _GAP + self._paint(remark, "faint")
-                yield (self._paint(name, tone_of(row[0])) + padding + body + tail).rstrip()
-                above = None
-                continue
-            if above != (name, remark):
-                above = (name, remark)
-                yield from self._heading(row[0], remark)
-            yield (" " * name_width + body).rstrip()
+            if (spare >= 0 or not self._width) and len(after) <= max(remark_room, 0):
+                label = self._paint(name, tone_of(row[0])) + self._paint(before, "faint")
+                yield (label + " " * spare + body + self._paint(after, "faint")).rstrip()
+            else:
+                if previous != (name, remark):
+                    yield from self._heading(row[0], remark.lstrip())
+                yield (" " * name_width + body).rstrip()
+            previous = (name, remark)
 
     def _heading(self, name: str, remark: str) -> Iterator[str]:
         """The name of the rows that follow, on a line of its own."""

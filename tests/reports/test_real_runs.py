@@ -1,0 +1,23 @@
+"""What real runs produce, rather than reports made for a test."""
+
+import json
+
+import jsonschema
+
+from onnx_light.reports.json_file import report_schema
+from support.cli import run_cli, run_json
+
+TUNING = ("--kernel", "Not", "--dtype", "BOOL", "--parameter", "parallel.minimum_elements=1,64")
+
+
+def test_a_real_run_fits_the_schema_in_every_format_and_compares_with_its_own_file(sandbox):
+    outputs = [f"--output=run.{kind}" for kind in ("json", "csv", "xlsx", "html", "md", "xml")]
+    selection = ("--source", "builtin", "--regex", "^test_cc_not$", "--against", "onnxruntime")
+    done = run_cli("backend", *selection, *TUNING, "--rounds", 2, "--no-confirm", *outputs)
+    report = json.loads((sandbox / "run.json").read_bytes())
+    jsonschema.validate(report, report_schema())
+    assert "Speedup over onnxruntime" in done.stdout
+    assert done.stdout.rstrip().endswith(report["tuning_comparison"]["advice"])
+
+    comparison = run_json("compare", report["run_id"], "run.json")
+    assert [(case["ratio"], case["verdict"]) for case in comparison["cases"]] == [(1, "unchanged")]
