@@ -48,8 +48,9 @@ def inspect_user_cases(
         )
     warnings = []
     if defaulted := [name for name in symbols if name not in dims]:
+        names = some_of(defaulted, _LONGEST_LIST)
         warnings.append(
-            f"These symbolic dimensions default to {DEFAULT_SIZE}: {some_of(defaulted, _LONGEST_LIST)}. "
+            f"These symbolic dimensions default to {DEFAULT_SIZE}: {names}. "
             f"Set each like --dim '{defaulted[0]}=8'."
         )
     return tuple(cases), warnings

@@ -153,7 +153,7 @@ def _near_names(regex: str, names: list[str]) -> str:
     by_bare: dict[str, str] = {}
     for name in names:
         by_bare.setdefault(_bare(name.lower()), name)
-    near = sorted((bare for bare in by_bare if wanted and wanted in bare), key=len)[:4]
+    near = sorted((bare for bare in by_bare if wanted and f"_{wanted}" in f"_{bare}"), key=len)[:4]
     near = near or get_close_matches(wanted, by_bare, n=4, cutoff=0.55)
     if not near:
         return f"Names look like {names[0]}; --list shows them all."

@@ -9,6 +9,7 @@ from pathlib import Path
 from onnx_light.analysis.gate import rounds_needed
 from onnx_light.cases.bundles import check_bundle_sizes
 from onnx_light.cases.known_failures import read_known_failures
+from onnx_light.cases.loading import prepare_case
 from onnx_light.cases.selection import require_cases, select_cases
 from onnx_light.errors import UsageError
 from onnx_light.measure.host import package_versions
@@ -60,6 +61,10 @@ def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
     _check_gate(options, len(cases))
     if on_farm:
         check_bundle_sizes(cases)
+    else:
+        # Now, so that repairing the node cache never disturbs a measurement on another slot.
+        for case in cases:
+            prepare_case(case)
     warnings = tuple(selection.warnings)
     return Request(options, cases, tuning, known_failures, versions, collection_seconds, warnings)
 

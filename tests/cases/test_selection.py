@@ -77,6 +77,7 @@ def test_a_runaway_pattern_is_stopped_even_off_the_main_thread(cold_cache):
     ("query", "words"),
     [
         ({"regex": "^test_cc_absx"}, "Near names: test_cc_abs"),
+        ({"regex": "test_cc_nto"}, "test_cc_not"),
         ({"regex": "ABS"}, "case-sensitive"),
         ({"regex": "abs_benchmark"}, "With --mode benchmark it matches"),
         ({"regex": "^test_abs$", "mode": "benchmark"}, "With --mode test it matches 1"),
