@@ -58,3 +58,12 @@ def test_file_names_are_safe_and_distinct():
     files = set(map(model_file_name, names))
     assert len(files) == len(names)
     assert all("/" not in f and not f.startswith(".") and len(f.encode()) <= 255 for f in files)
+
+
+def test_an_ignored_label_does_not_widen_the_range_of_labels():
+    case = load_case(
+        *select_cases(CaseQuery(regex="^test_nllloss_.*_negative_ii$", exclude="_NCd1_")).cases
+    )
+    assert case.data_sets[0].inputs["target"].min() < 0
+    model = onnx.ModelProto.FromString(serialize_model(case))
+    assert set(seeded_inputs(model, {}, "", 0)["target"].flat) == set(range(5))

@@ -14,7 +14,7 @@ from onnx_light.cases.layout import CaseError
 from onnx_light.cases.protos import required_inputs
 from onnx_light.cases.seeded.dimensions import input_shape, symbolic_dimensions, tensor_type
 from onnx_light.cases.seeded.hints import Hints, read_hints
-from onnx_light.cases.seeded.ranges import Range, valid_range
+from onnx_light.cases.seeded.ranges import Range, narrowest, valid_range
 from onnx_light.cases.seeded.settings import valid_setting
 from onnx_light.cases.seeded.uses import Shape, Uses
 from onnx_light.cases.tensors import is_floating
@@ -140,8 +140,8 @@ class _Maker:
         if "mask" in self._name.lower() and (not needed or needed[0] <= 1 <= needed[1]):
             # Nothing is masked out: a row that is masked entirely has no softmax.
             return 1, 1
-        if known := self._saved_range or needed:
-            return known
+        if known := [limits for limits in (self._saved_range, needed) if limits]:
+            return narrowest(known)
         if is_floating(self._dtype):
             return (0.5, 2) if self._dtype.name.endswith("e8m0fnu") else (-1, 1)
         # An integer whose use is out of sight may still become an index.

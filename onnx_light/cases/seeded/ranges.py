@@ -1,10 +1,10 @@
 """The range in which an operator needs the elements of an input: indices, divisors, scales."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from onnx_light.cases.seeded.uses import Use
 
-__all__ = ["Range", "valid_range"]
+__all__ = ["Range", "narrowest", "valid_range"]
 
 # Both ends are included.
 Range = tuple[float, float]
@@ -94,7 +94,10 @@ def valid_range(uses: Iterable[Use]) -> Range | None:
             except LookupError:
                 # Whatever the size is, zero is an index into it.
                 ranges.append(_ZERO)
-    if not ranges:
-        return None
+    return narrowest(ranges) if ranges else None
+
+
+def narrowest(ranges: Sequence[Range]) -> Range:
+    """What the ranges have in common; the first one if that is nothing."""
     low, high = max(low for low, _ in ranges), min(high for _, high in ranges)
     return (low, high) if low <= high else ranges[0]
