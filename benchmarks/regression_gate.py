@@ -60,7 +60,7 @@ def false_alarms(regex: str, trials: int, folder: Path) -> bool:
 def slow_setting() -> str:
     """The depth of tile whose cost is nearest to the slowdown wanted."""
     sweep = ("--regex", f"^{SLOWED_CASE}$", "--rounds", 7, "--no-confirm", "--json")
-    values = "algorithm.tile_k=default,8,12,16,20,24,32,48"
+    values = "algorithm.tile_k=default,16,20,24,28,32,40,48,64"
     rows = json.loads(onnx_light(*BACKEND, *sweep, *SCHEMA, "--parameter", values))["cases"]
     row = min(rows[1:], key=lambda row: abs(1 / row["speedup"] - SLOWDOWN))
     setting = f"{row['parameter_name']}={row['parameter_value']}"

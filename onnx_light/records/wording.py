@@ -56,7 +56,10 @@ def format_ratio(ratio: float | None) -> str:
 
 
 def format_interval(interval: tuple[float, float] | None) -> str:
-    return "" if interval is None else f"{_ratio(interval[0])}–{_ratio(interval[1])}"
+    """Nothing for a baseline, whose ratio to itself is no estimate."""
+    if interval is None or interval == (1, 1):
+        return ""
+    return f"{_ratio(interval[0])}–{_ratio(interval[1])}"
 
 
 def format_change(ratio: float) -> str:

@@ -71,7 +71,9 @@ def report_table(report: Report) -> dict[str, object]:
         _Field("median", "seconds", attrgetter("median_seconds")),
         _Field("p95", "seconds", attrgetter("p95_seconds")),
         _Field("speedup", "speedup", attrgetter("speedup")),
-        _Field("95% range", "interval", attrgetter("speedup_interval")),
+        _Field(
+            "95% range", "interval", lambda row: row.speedup_interval if row.set_index else None
+        ),
         _Field("over peer", "speedup", attrgetter("speedup_vs_peer")),
         _Field("n", "count", lambda row: len(row.iteration_seconds) or None),
         _Field("samples", "samples", lambda row: _thinned(row.iteration_seconds, most)),
