@@ -25,7 +25,7 @@ class Transport(virtual.Transport):
     implements = virtual.Transport.implements.extend(asynchronous=True)
 
     def register_with_event_loop(self, connection: Any, loop: Any) -> None:
-        queue = FolderQueue(Path(self.client.transport_options["folder"]) / PoolFolder.QUEUE)
+        queue = FolderQueue(Path(connection.client.transport_options["folder"]) / PoolFolder.QUEUE)
 
         def deliver() -> None:
             queue.wait(0)

@@ -4,7 +4,6 @@ import logging
 from queue import Empty
 from typing import Any, ClassVar
 
-import redis
 from kombu.transport import redis as kombu_redis
 
 from onnx_light.tasks.address import BrokerAddress
@@ -20,11 +19,6 @@ class _Channel(kombu_redis.Channel):
     # The dispatcher owns retries.
     ack_emulation = False
     do_restore = False
-    priority_steps: ClassVar[list[int]] = [0]
-
-    @property
-    def connection_class(self) -> type:
-        return redis.SSLConnection if Transport.address.tls else redis.Connection
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         return super()._connparams(asynchronous) | Transport.address.connection_options()

@@ -66,8 +66,11 @@ class RedisUplink(Uplink):
         Transport.task_queue = self._queue
         return {
             "broker_url": f"redis://{self._broker.address.location}",
+            # This only picks the kind of connection; the transport adds the URL's options.
+            "broker_use_ssl": self._broker.address.tls and {"ssl_cert_reqs": "required"},
             "broker_transport": "onnx_light.tasks.redis_transport:Transport",
             "broker_transport_options": {
+                "priority_steps": [0],
                 "socket_timeout": SOCKET_SECONDS,
                 "socket_connect_timeout": SOCKET_SECONDS,
                 # So that a connection which died without a word is noticed and replaced.
