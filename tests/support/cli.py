@@ -8,10 +8,10 @@ import sys
 COMMAND = (sys.executable, "-m", "onnx_light")
 
 
-def start_cli(*arguments, env=None):
+def start_cli(*arguments, env=None, command=COMMAND):
     """In its own process group, as a shell would start it."""
     return subprocess.Popen(
-        [*COMMAND, *map(str, arguments)],
+        [*command, *map(str, arguments)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
