@@ -1,0 +1,125 @@
+"""The real `backend` command on 5,000 and 50,000 tasks: memory, time and rows per second.
+
+To find the collector's own limit, a stand-in for 256 slots answers each task at once with a row of
+100 samples. With --real-workers a worker measures them instead, which takes minutes.
+Needs redis-server.
+"""
+
+import argparse
+import multiprocessing
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import redis
+from farm_common import COMMAND, private_redis, show, wait_for_workers, workers
+
+from onnx_light.cases.selection import select_cases
+from onnx_light.measure.host import describe_worker, resolve_isa
+from onnx_light.records.run import CaseQuery
+from onnx_light.records.task import Measurement, Task, TaskResult
+from onnx_light.tasks.messages import Finished, Presence, Started, encode_reply, session_of
+from onnx_light.tasks.redis_broker import WORKERS_KEY, queue_key, replies_key, worker_key
+
+CASES = 50
+SLOTS = 256
+
+
+def invented_result(task: Task) -> TaskResult:
+    latency = random.uniform(1e-6, 2e-6)
+    measurement = Measurement(
+        cell=task.trials[0].cell,
+        status="completed",
+        verified=True,
+        uses_kernel=True,
+        input_shapes=[{"x": [3, 4, 5]}],
+        case_hash="0" * 32,
+        total_seconds=0.01,
+        iteration_seconds=[latency + sample * 1e-9 for sample in range(100)],
+        host="stand-in",
+        pid=1,
+        cores=[0],
+    )
+    return TaskResult(task_id=task.id, run_id=task.run_id, measurements=[measurement])
+
+
+def answer_at_once(url: str) -> None:
+    info = describe_worker("stand-in", [(0,)] * SLOTS, resolve_isa(None), probe=False)
+    client = redis.Redis.from_url(url)
+    client.set(worker_key(info.name), msgspec.json.encode(Presence(info)))
+    client.sadd(WORKERS_KEY, info.name)
+    queue = queue_key(info.versions["build"], info.cpu.id)
+    while True:
+        _, first = client.brpop(queue)
+        batch = client.pipeline(transaction=False)
+        for message in map(msgspec.json.decode, [first, *(client.rpop(queue, SLOTS) or ())]):
+            ticket = message["headers"]["id"]
+            task = msgspec.json.decode(msgspec.json.decode(message["body"])[0][0], type=Task)
+            replies = Started(ticket, info.name), Finished(ticket, invented_result(task))
+            batch.rpush(replies_key(session_of(ticket)), *map(encode_reply, replies))
+        batch.execute()
+
+
+@contextmanager
+def stand_in(url: str) -> Iterator[None]:
+    process = multiprocessing.Process(target=answer_at_once, args=(url,))
+    process.start()
+    try:
+        wait_for_workers(url, 1)
+        yield
+    finally:
+        process.kill()
+        process.join()
+
+
+def sweep(url: str, tasks: int) -> tuple[float, float]:
+    """The seconds and the peak megabytes of the command, from its start to its JSON report."""
+    names = [case.name for case in select_cases(CaseQuery(source="builtin")).cases[:CASES]]
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        command = [
+            *(*COMMAND, "backend", "--broker", url, "--regex", f"^({'|'.join(names)})$"),
+            *("--kernel", "Abs", "--dtype", "FLOAT", "--no-confirm", "-o", str(report)),
+            *("--parameter", f"parallel.minimum_elements=default,1..{tasks // CASES - 1}+1"),
+        ]
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        counted = msgspec.defstruct("Counted", [("counts", dict[str, int])])
+        counts = msgspec.json.decode(report.read_bytes(), type=counted).counts
+    if status or counts != {"completed": tasks}:
+        sys.exit(f"The sweep of {tasks:,} tasks ended with {counts}.")
+    megabytes = usage.ru_maxrss * 1024 / 1e6
+    print(f"{tasks:,} tasks: {seconds:.1f} s, {megabytes:.0f} MB")
+    return seconds, megabytes
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--real-workers", action="store_true")
+    real = parser.parse_args().real_workers
+    flags = ("--threads", 1, "--max-tasks-per-child", 0)
+    with private_redis() as url, workers(url, flags) if real else stand_in(url):
+        small, _ = sweep(url, 5_000)
+        large, megabytes = sweep(url, 50_000)
+    met = [
+        show("peak memory of the command at 50,000 tasks", megabytes, "MB", at_most=400),
+        show("time for ten times the tasks", large / small, "×", at_most=11),
+    ]
+    if not real:
+        rate = 50_000 / large
+        met.append(show("rows absorbed, the report included", rate, "rows/s", at_least=1000))
+        print(f"One run can feed {rate / 10:,.0f} slots at 0.1 s a task, and {rate:,.0f} at 1 s.")
+    return all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

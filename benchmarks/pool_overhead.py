@@ -1,0 +1,32 @@
+"""What the embedded pool adds to a task, and whether it loses rows."""
+
+import argparse
+import sys
+
+from farm_common import run_tasks, show
+
+from onnx_light.measure.host import resolve_isa
+from onnx_light.tasks.connect import PoolOptions, open_client
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", type=int, default=10_000)
+    count = parser.parse_args().tasks
+    with open_client("benchmark", None, PoolOptions(1, resolve_isa(None), fork=False)) as client:
+        timeline = run_tasks(client, count)
+    print(
+        f"{count:,} tasks on {timeline.slots} slot(s): "
+        f"{timeline.milliseconds_per_task:.1f} ms per task and slot, the case included"
+    )
+    return all(
+        [
+            show("added per task and slot", timeline.milliseconds_added, "ms", at_most=20),
+            show("rows not completed", count - len(timeline.measurements), "", at_most=0),
+            show("tasks that had to be sent again", timeline.deliveries - count, "", at_most=0),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(not main())
