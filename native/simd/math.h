@@ -50,15 +50,37 @@ OL_INLINE Floats exp_nonpositive(Floats x) {
   return fma(expm1_r, scale, scale);
 }
 
+// 1 / (1 + e^-x), accurate relative to its result. Those below 1e-38 may be flushed to zero.
 OL_INLINE Floats sigmoid(Floats x) {
-  const Floats e = exp(-abs(x));
-  return (x < 0 ? e : splat(1.0f)) / (1.0f + e);
+  // With the exponent's bias in the rounder, one shift makes 2^n; 2^128 comes out as infinity.
+  constexpr float kRounder = 0x1.8p23f + 127;
+  x = min(splat(80.0f), max(splat(-89.0f), x));
+  const Floats shifted = fma(x, splat(-0x1.715476p0f), splat(kRounder)), n = shifted - kRounder;
+  const Floats r = fma(n, splat(-0x1.7f7d1cp-20f), fma(n, splat(-0x1.62e4p-1f), -x));
+  const Floats e_r =
+      polynomial(r, 1.0f, 0.999999702f, 0.499991506f, 0.166676357f, 0.0418979302f, 0.00829031505f);
+  return 1.0f / fma(e_r, bit_cast<Floats>(bit_cast<Vec<uint32_t>>(shifted) << 23), splat(1.0f));
+}
+
+// x P(x^2) / Q(x^2), a minimax fit, for a function that is odd and within rounding of 1 from
+// `limit` on.
+template <class Numerator, class Denominator>
+OL_INLINE Floats saturating_ratio(Floats x, float limit, Numerator p, Denominator q) {
+  const Floats s = min(splat(limit * limit), x * x);
+  // Past the limit only the factor x grows, which drives the quotient to the clamp.
+  const Floats ratio = x * p(s) / q(s);
+  return min(splat(1.0f), max(splat(-1.0f), ratio));
 }
 
 OL_INLINE Floats tanh(Floats x) {
-  const auto [n, expm1_r] = reduce_exponent(2.0f * min(splat(10.0f), abs(x)));
-  const Floats scale = power_of_two(n), e = fma(expm1_r, scale, scale - 1.0f);
-  return copy_sign(e / (e + 2.0f), x);
+  return saturating_ratio(
+      x, 9.0f,
+      [](Floats s) {
+        return polynomial(s, 1.0f, 0.133839801f, 0.00349899614f, 2.0661264e-05f, 1.34198244e-08f);
+      },
+      [](Floats s) {
+        return polynomial(s, 1.0f, 0.46717301f, 0.0258902069f, 0.000329103845f, 7.80473044e-07f);
+      });
 }
 
 // ln(1 + f) + exponent * ln 2, for 1 + f in [2/3, 4/3].
@@ -81,17 +103,16 @@ OL_INLINE Floats log(Floats x) {
 }
 
 OL_INLINE Floats erf(Floats x) {
-  const Floats a = min(splat(4.0f), abs(x));
-  const Floats near_zero = fma(a,
-                               polynomial(a * a, 0.12837915f, -0.376125f, 0.11281878f, -0.02676862f,
-                                          0.004995919f, -0.000600415f),
-                               a);
-  const Floats far =
-      1.0f - exp_nonpositive(fma(a,
-                                 polynomial(a, -0.12851077f, -0.63573086f, -0.10524479f,
-                                            0.022878723f, -0.0032113623f, 0.00021353953f),
-                                 -a));
-  return copy_sign(a < 0.92f ? near_zero : far, x);
+  return saturating_ratio(
+      x, 3.92f,
+      [](Floats s) {
+        return polynomial(s, 1.12837923f, 0.189879745f, 0.0526793376f, 0.00374284806f,
+                          0.000284339359f, 2.05388301e-06f);
+      },
+      [](Floats s) {
+        return polynomial(s, 1.0f, 0.501609504f, 0.113891475f, 0.0149240242f, 0.00115693384f,
+                          3.81022764e-05f);
+      });
 }
 
 }  // namespace onnx_light::OL_ISA

@@ -12,7 +12,9 @@ __all__ = ["main"]
 def main() -> None:
     # Before numpy loads: OpenBLAS's idle threads would take time from the pinned cores.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGINT too: a script's background jobs inherit it as ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
 
     from onnx_light.cli.app import app
     from onnx_light.cli.console import print_error
