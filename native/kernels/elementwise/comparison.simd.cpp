@@ -5,7 +5,7 @@ namespace onnx_light {
 
 OL_LOOPS(equal) {
   const auto equal = [](auto a, auto b) { return a == b; };
-  return type == DType::Bool ? bits_loop(type, equal) : wrapping_loop(type, equal);
+  return kFloats.contains(type) ? scalar_loop<float, double>(type, equal) : bits_loop(type, equal);
 }
 OL_LOOPS(less) {
   return number_loop(type, [](auto a, auto b) { return a < b; });

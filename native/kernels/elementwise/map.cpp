@@ -30,7 +30,7 @@ class Walk {
         narrows_(widens && kHalves.contains(output.dtype())),
         streams_(streams) {
     int64_t widest = narrows_ ? sizeof(float) : output_size_;
-    needs_blocks_ = narrows_ || streams_;
+    needs_blocks_ = narrows_;
     for (int k = 0; k < input_count_; ++k) {
       sizes_[k] = inputs_[k]->item_size();
       widens_[k] = widens && kHalves.contains(inputs_[k]->dtype());
@@ -47,7 +47,8 @@ class Walk {
   // One stretch along which each input advances by one element, or stays on one.
   void run(int64_t position, const int64_t* offsets, const bool* repeats, int64_t count) {
     const char* sources[kMaxMapInputs];
-    int64_t advance[kMaxMapInputs], length = needs_blocks_ ? block_length_ : count;
+    const bool is_direct = !needs_blocks_ && (!streams_ || starts_line(position));
+    int64_t advance[kMaxMapInputs], length = is_direct ? count : block_length_;
     for (int k = 0; k < input_count_; ++k) {
       sources[k] = inputs_[k]->raw() + offsets[k] * sizes_[k];
       advance[k] = repeats[k] ? 0 : sizes_[k];
@@ -80,6 +81,11 @@ class Walk {
   }
 
  private:
+  bool starts_line(int64_t position) const {
+    return reinterpret_cast<uintptr_t>(output_.raw() + position * output_size_) % alignof(Block) ==
+           0;
+  }
+
   const char* repeat(int k, const char* element, int64_t count) {
     if (element != repeated_[k] || count > repeated_count_[k]) {
       fill_elements(inputs_[k]->dtype(), element, staged_[k].bytes, count);
@@ -109,8 +115,10 @@ class Walk {
       block[k] = widened_[k].bytes;
     }
     char* const target = output_.raw() + position * output_size_;
+    if (!narrows_ && (!streams_ || starts_line(position)))
+      return loop_(block, target, count, streams_);
     char* const result = streams_ ? result_.bytes : target;
-    loop_(block, narrows_ ? wide_result_.bytes : result, count);
+    loop_(block, narrows_ ? wide_result_.bytes : result, count, false);
     if (narrows_) convert(DType::Float, wide_result_.bytes, output_.dtype(), result, count, isa_);
     if (streams_) stream_bytes(isa_, result, target, count * output_size_);
   }

@@ -3,13 +3,10 @@
 #pragma once
 
 #include "core/kernel.h"
+#include "kernels/elementwise/loop.h"
 
 namespace onnx_light {
 
-inline constexpr int kMaxMapInputs = 3;
-
-// The output may be the same memory as an input.
-using Loop = void (*)(const void* const* inputs, void* output, int64_t count);
 using LoopFinder = Loop (*)(Isa isa, DType type);
 using MapInputs = std::initializer_list<const Tensor*>;
 

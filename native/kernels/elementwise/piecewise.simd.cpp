@@ -3,14 +3,6 @@
 #include "simd/math_double.h"
 
 namespace onnx_light {
-namespace OL_ISA {
-
-template <class Formula>
-Loop signed_loop(DType type, Formula formula) {
-  return scalar_loop<float, double, int8_t, int16_t, int32_t, int64_t>(type, formula);
-}
-
-}  // namespace OL_ISA
 
 OL_LOOPS(abs) {
   if (kFloats.contains(type)) return real_loop(type, [](auto x) { return abs(x); });
@@ -34,7 +26,9 @@ OL_LOOPS(round) {
   return real_loop(type, [](auto x) { return round_even(x); });
 }
 OL_LOOPS(relu) {
-  return signed_loop(type, []<class T>(T x) { return x < 0 ? T(0) : x; });
+  const auto relu = []<class T>(T x) -> T { return x < 0 ? T{} : x; };
+  if (kFloats.contains(type)) return real_loop(type, relu);
+  return scalar_loop<int8_t, int16_t, int32_t, int64_t>(type, relu);
 }
 OL_LOOPS(prelu) {
   return scalar_loop<float, double, int32_t, int64_t, uint32_t, uint64_t>(

@@ -5,7 +5,10 @@ namespace OL_ISA {
 
 // `Words` of T make one element.
 template <class T, int Words = 1>
-void select(const void* const* inputs, void* output, int64_t count) {
+void select(const void* const* inputs, void* output, int64_t count, bool streams) {
+  constexpr int size = sizeof(T) * Words;
+  if (streams)
+    return stream_in_blocks(select<T, Words>, inputs, {1, size, size}, output, size, count);
   const auto* condition = static_cast<const uint8_t*>(inputs[0]);
   const auto *x = static_cast<const T*>(inputs[1]), *y = static_cast<const T*>(inputs[2]);
   T* out = static_cast<T*>(output);
