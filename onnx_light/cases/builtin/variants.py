@@ -14,7 +14,7 @@ from onnx_light.cases.case import Case, DataSet
 from onnx_light.cases.layout import CaseError
 from onnx_light.records.task import Variant
 
-__all__ = ["build_variant", "materialize_variant"]
+__all__ = ["build_variant", "materialize_variant", "size_entries"]
 
 # The attributes by which an operator is told its output's type.
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
@@ -40,6 +40,14 @@ def build_variant(name: str, variant: Variant, seed: int = 0) -> Case:
         model, feeds = derived.inputs_for(seed)
     model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
     return Case(name, model, [DataSet(feeds, None)], derived.rtol, derived.atol)
+
+
+def size_entries(value: Any) -> tuple[int, ...]:
+    """The entries of a tensor that may be a shape or a count; none for any other."""
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "if":
+        return ()
+    whole = value.ndim <= 1 and value.size < 8 and all(float(n).is_integer() for n in value.flat)
+    return tuple(int(n) for n in value.flat) if whole else ()
 
 
 def _derive(name: str, variant: Variant) -> NodeCase:
@@ -73,6 +81,8 @@ def _resized(described: Input, sizes: Mapping[int, int]) -> Input:
 def _cropped(value: Any, sizes: Mapping[int, int]) -> Any:
     if isinstance(value, list):
         return [_cropped(each, sizes) for each in value]
+    if entries := size_entries(value):
+        return np.array([sizes.get(n, n) for n in entries], value.dtype).reshape(value.shape)
     if not isinstance(value, np.ndarray) or sizes.keys().isdisjoint(value.shape):
         return value
     return value[tuple(slice(sizes.get(n)) for n in value.shape)].copy()

@@ -1,14 +1,18 @@
 """Calibrating one schema: a pilot run, a halving search, a confirmation, and the cache."""
 
+import os
 import time
 from collections.abc import Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 
 import msgspec
 from msgspec import Struct
 
 from onnx_light.analysis.relevance import is_threshold
-from onnx_light.errors import ExitCode, IncompleteError
+from onnx_light.errors import ExitCode, FarmError, IncompleteError
+from onnx_light.measure.lifetime import die_with_parent
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Confirmation, Report, Row, Verdict
 from onnx_light.records.run import CaseQuery, RunOptions
@@ -22,7 +26,7 @@ from onnx_light.sweep.calibration.choices import (
     evenly,
     tunable_parameters,
 )
-from onnx_light.sweep.calibration.ladder import find_candidates
+from onnx_light.sweep.calibration.ladder import Candidates, find_candidates
 from onnx_light.sweep.observer import Observer
 from onnx_light.sweep.parameters import TuningRequest
 from onnx_light.sweep.planning import Request
@@ -147,7 +151,7 @@ class Calibrator:
 
     def _pilot(self, names: list[str]) -> list[tuple[CaseRef, Row]]:
         """Run the candidates under the active values, and keep those worth the time."""
-        found = find_candidates(self._schema, with_shapes=not all(map(is_threshold, names)))
+        found = _find_apart(self._schema, with_shapes=not all(map(is_threshold, names)))
         most = max(_FEWEST_PILOT_CASES, int(_PILOT_CASES_PER_SECOND * self._seconds_left()))
         ladder, shapes = evenly(found.ladder, most), evenly(found.shapes, most // 2)
         cases = {case.name: case for case in (*ladder, *shapes)}
@@ -236,6 +240,18 @@ class Calibrator:
 
     def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()
+
+
+def _find_apart(schema: TuningSchema, *, with_shapes: bool) -> Candidates:
+    """In a child, as this process forks the worker and must have no threads or tensors by then."""
+    with ProcessPoolExecutor(1, get_context("fork"), die_with_parent, (os.getpid(),)) as pool:
+        try:
+            return pool.submit(find_candidates, schema, with_shapes=with_shapes).result()
+        except BrokenProcessPool:
+            raise FarmError(
+                f"{schema.kernel} crashed on {schema.element_type} while its cases were tried out."
+                " Mend it before tuning; `onnx-light backend` shows crashes as rows."
+            ) from None
 
 
 def _case_times(rows: Sequence[Row], selected: Parameters | None) -> list[CaseTimes]:

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 from msgspec.structs import replace
 
+from onnx_light.analysis.relevance import is_threshold
 from onnx_light.cases.builtin import BuiltinCase, builtin_cases
 from onnx_light.cases.builtin.declare import NodeCase
-from onnx_light.cases.builtin.inputs import Input, Uniform
-from onnx_light.cases.builtin.variants import build_variant
-from onnx_light.cases.case import Case
-from onnx_light.records.task import CaseRef, Variant
+from onnx_light.cases.builtin.inputs import Uniform
+from onnx_light.cases.builtin.variants import build_variant, size_entries
+from onnx_light.records.task import CaseRef, Parameters, Variant
 from onnx_light.runtime.plan import Plan
 from onnx_light.runtime.registry import TuningSchema, kernels
 
@@ -23,8 +25,8 @@ __all__ = ["Candidates", "find_candidates"]
 _SHORTEST_RESIZED = 8
 _SHORTEST_RESULT = 4
 _MOST_RUNGS = 16
-# Whatever a derived case that makes no sense raises, in numpy, in onnx or in our runtime.
-_INVALID = Exception
+# A shorter ladder may not span the crossover, so the kernel's other cases join it.
+_FEWEST_RUNGS = 6
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,18 @@ class Candidates:
     shapes: tuple[CaseRef, ...]
 
 
+class _Fit(NamedTuple):
+    """A case, and how it runs the schema's type at each size, largest first."""
+
+    case: NodeCase
+    rungs: list[Variant]
+
+
 def find_candidates(schema: TuningSchema, *, with_shapes: bool) -> Candidates:
-    """Both are empty if no built-in case can be made to run the kernel on this type."""
+    """Both are empty if no built-in case can be made to run the kernel on this type.
+
+    It tries them out, so it runs kernels and starts threads in the calling process.
+    """
     own = [
         case
         for case in builtin_cases().values()
@@ -45,29 +57,38 @@ def find_candidates(schema: TuningSchema, *, with_shapes: bool) -> Candidates:
     nodes = [case for case in own if isinstance(case, NodeCase)]
     # Stable, so that the operator's first benchmark case of the right type leads.
     nodes.sort(key=lambda case: (not case.benchmark, not _declares(case, schema.element_type)))
-    fitted = ((case, *fit) for case in nodes if (fit := _fit(case, schema)))
-    first = next(fitted, None)
-    if first is None:
-        return Candidates((), tuple(_declared(case) for case in own if case.kind == "model"))
-    template, variant, free = first
-    rungs = [_derived(template, replace(variant, sizes=sizes)) for sizes in _halvings(free)]
-    wanted = with_shapes or len(rungs) == 1
-    others = [
-        _derived(case, other)
-        for case, other, _ in (fitted if wanted else ())
-        if case.benchmark or len(rungs) == 1
-    ]
-    return Candidates(tuple(rungs), tuple(others))
+    fits = (fit for case in nodes if (fit := _fit(case, schema)))
+    passed_over = []
+    for leader in fits:
+        if _threshold_acts(leader, schema):
+            break
+        passed_over.append(leader)
+    else:
+        if not passed_over:
+            return Candidates((), tuple(_declared(case) for case in own if case.kind == "model"))
+        leader = passed_over.pop(0)
+    short = len(leader.rungs) < _FEWEST_RUNGS
+    others = chain(passed_over, fits) if with_shapes or short else ()
+    return Candidates(
+        ladder=tuple(_derived(leader.case, rung) for rung in leader.rungs),
+        shapes=tuple(_derived(case, rungs[0]) for case, rungs in others if case.benchmark or short),
+    )
 
 
-def _fit(case: NodeCase, schema: TuningSchema) -> tuple[Variant, list[int]] | None:
-    """How the case runs the schema's type, and which of its dimensions may then change."""
+def _fit(case: NodeCase, schema: TuningSchema) -> _Fit | None:
     dimensions = sorted({n for shape in _shapes(case) for n in shape if n >= _SHORTEST_RESIZED})
     for variant in _typings(case, schema):
         free = _free_dimensions(variant, dimensions, schema)
-        if free or _runs(variant, schema):
-            return variant, free
+        if free or _try(variant, schema):
+            return _Fit(case, [replace(variant, sizes=sizes) for sizes in _halvings(free)])
     return None
+
+
+def _threshold_acts(fit: _Fit, schema: TuningSchema) -> bool:
+    """Some cases never split, however large: the output may be a view of the input."""
+    lowest = {p.name: p.minimum for p in schema.parameters if is_threshold(p.name)}
+    plans = (_try(rung, schema, lowest) for rung in (*fit.rungs[:0:-4], fit.rungs[0]))
+    return not lowest or any(plan and plan.counters().tasks for plan in plans)
 
 
 def _typings(case: NodeCase, schema: TuningSchema) -> Iterator[Variant]:
@@ -91,7 +112,7 @@ def _free_dimensions(variant: Variant, dimensions: list[int], schema: TuningSche
     """All of them as a rule; else those that no attribute or other dimension holds in place."""
 
     def can_shrink(chosen: list[int]) -> bool:
-        return _runs(replace(variant, sizes={n: _smallest(n) for n in chosen}), schema)
+        return bool(_try(replace(variant, sizes={n: _smallest(n) for n in chosen}), schema))
 
     if not dimensions or can_shrink(dimensions):
         return dimensions
@@ -102,19 +123,16 @@ def _free_dimensions(variant: Variant, dimensions: list[int], schema: TuningSche
     return free
 
 
-def _runs(variant: Variant, schema: TuningSchema) -> bool:
+def _try(variant: Variant, schema: TuningSchema, values: Parameters | None = None) -> Plan | None:
+    """The plan after one run, if the variant is valid and uses the schema's kernel and type."""
+    key = schema.kernel, schema.element_type
     try:
         case = build_variant(variant.template, variant)
-        return (schema.kernel, schema.element_type) in _kernels_used(case)
-    except _INVALID:
-        return False
-
-
-def _kernels_used(case: Case) -> set[tuple[str, str]]:
-    # On one thread, so that this process starts no pool before it forks the worker.
-    plan = Plan(case.model, threads=1)
-    plan.run(case.data_sets[0].inputs)
-    return plan.kernels_used()
+        plan = Plan(case.model, threads=2 if values else 1, tuning={key: values or {}})
+        plan.run(case.data_sets[0].inputs)
+    except Exception:  # A variant that makes no sense may raise anything, in numpy, onnx or here.
+        return None
+    return plan if key in plan.kernels_used() else None
 
 
 def _halvings(free: list[int]) -> list[dict[int, int]]:
@@ -134,18 +152,18 @@ def _smallest(dimension: int) -> int:
 
 
 def _shapes(case: NodeCase) -> list[tuple[int, ...]]:
-    """Those of generated inputs, and literals that may be the shape of the output."""
-    shapes = [_shape_of(each) for each in case.inputs.values() if callable(each)]
-    literals = [each for each in case.inputs.values() if isinstance(each, list | tuple)]
-    whole = [tuple(each) for each in literals if all(type(n) is int for n in each)]
-    return shapes + [each for each in whole if prod(each) > max(map(prod, shapes), default=0)]
-
-
-def _shape_of(described: Input) -> tuple[int, ...]:
-    if isinstance(described, Uniform):
-        return described.shape
-    value = described(np.random.default_rng(0))
-    return np.shape(value[0] if isinstance(value, list) and value else value)
+    """Those of generated inputs, and values that may give the output's, if that is larger."""
+    shapes, spelled = [], []
+    for described in case.inputs.values():
+        if isinstance(described, Uniform):
+            shapes.append(described.shape)
+        elif callable(described):
+            value = described(np.random.default_rng(0))
+            shapes.append(np.shape(value[0] if isinstance(value, list) and value else value))
+            spelled.append(size_entries(value))
+        elif isinstance(described, int | list | tuple):
+            spelled.append(size_entries(np.asarray(described)))
+    return shapes + [each for each in spelled if prod(each) > max(map(prod, shapes), default=0)]
 
 
 def _declares(case: NodeCase, element_type: str) -> bool:
