@@ -28,7 +28,9 @@ TILES = ("algorithm.tile_m", "algorithm.tile_n", "algorithm.tile_k")
 def search(regex: str, method: str) -> tuple[Report, float]:
     """Without the confirmation, which is the same after either."""
     defaults = default_values(find_schema("Gemm", "FLOAT"))
-    scaled = {name: [defaults[name] // 8, defaults[name] // 2, defaults[name] * 2] for name in TILES}
+    scaled = {
+        name: [defaults[name] // 8, defaults[name] // 2, defaults[name] * 2] for name in TILES
+    }
     options = RunOptions(
         query=CaseQuery(regex=regex, mode="benchmark"),
         kernel="Gemm",
@@ -75,12 +77,16 @@ def main() -> None:
         os.environ["XDG_STATE_HOME"] = scratch
         os.environ["ONNX_LIGHT_TUNING_CACHE"] = f"{scratch}/tuning.json"
         methods = ["grid", *["halving"] * arguments.searches]
-        reports, seconds = zip(*(search(arguments.regex, method) for method in methods), strict=True)
+        reports, seconds = zip(
+            *(search(arguments.regex, method) for method in methods), strict=True
+        )
         picks = [report.tuning_comparison.selected_parameters for report in reports]
         for method, spent, pick in zip(methods, seconds, picks, strict=True):
             print(f"{method:<8}{spent:6.2f} s  {format_parameters(pick)}")
         speedups = [of_set.median_speedup for of_set in reports[0].tuning_comparison.values]
-        print(f"{len(speedups)} sets, with speedups from {min(speedups):.2f} to {max(speedups):.2f}")
+        print(
+            f"{len(speedups)} sets, with speedups from {min(speedups):.2f} to {max(speedups):.2f}"
+        )
         names = {row.name for row in reports[0].cases}
         losses = [slowdown(names, pick, picks[0]) for pick in picks[1:]]
     quick = show("halving's time ÷ the grid's", [s / seconds[0] for s in seconds[1:]], TIME_TARGET)

@@ -96,7 +96,9 @@ def independent_gains(query: CaseQuery, rounds: int) -> list[float]:
     """Each set in processes of its own: none of the confirmation's machinery."""
     settings = {"rounds": rounds, "confirm": False, "repeat": 100, "warmup": 20}
     serial, parallel = run(query, "Exp", "FLOAT", "16384", **settings).cases
-    return [old / new for old, new in zip(serial.round_seconds, parallel.round_seconds, strict=True)]
+    return [
+        old / new for old, new in zip(serial.round_seconds, parallel.round_seconds, strict=True)
+    ]
 
 
 def true_gains(scratch: Path, trials: int, rounds: int) -> bool:

@@ -82,6 +82,37 @@ def _scan(length: int, width: int, **options: Any) -> NodeCase:
     )
 
 
+def _copying_body(copies: Mapping[str, str], inputs: Sequence[str]) -> onnx.GraphProto:
+    """It declares no types, so calibration can run it on any."""
+    nodes = [helper.make_node("Identity", [source], [name]) for name, source in copies.items()]
+    untyped = helper.make_empty_tensor_value_info
+    return helper.make_graph(nodes, "body", list(map(untyped, inputs)), list(map(untyped, copies)))
+
+
+def _stacking_cases(trips: int, width: int) -> list[NodeCase]:
+    """Wide rows, whose stacking is the only work that Loop and Scan themselves can split."""
+    repeat = {"again": "go", "kept": "row", "seen": "row"}
+    return [
+        node(
+            "Loop",
+            {"trips": trips, "cond": np.array(True), "start": uniform(width)},
+            {"body": partial(_copying_body, repeat, ["trip", "go", "row"])},
+            outputs=2,
+            variant="wide",
+            benchmark=True,
+            oracle=lambda _, __, row: (row, np.tile(row, (trips, 1))),
+        ),
+        node(
+            "Scan",
+            {"rows": uniform(trips, width)},
+            {"num_scan_inputs": 1, "body": partial(_copying_body, {"seen": "row"}, ["row"])},
+            variant="wide",
+            benchmark=True,
+            oracle=lambda rows: rows,
+        ),
+    ]
+
+
 def _sequence(length: int, *shape: int) -> Input:
     return lambda rng: [uniform(*shape)(rng) for _ in range(length)]
 
@@ -152,6 +183,7 @@ _TESTS = [
 ]
 
 _BENCHMARKS = [
+    *_stacking_cases(4, 2**20),
     _loop("test_cc_loop_benchmark", 2048, 512),
     _scan(2048, 512, benchmark=True),
     _sequence_map(256, 4096, benchmark=True),
