@@ -13,12 +13,13 @@ __all__ = ["load_case", "prepare_case", "warm_case_imports"]
 
 def warm_case_imports() -> None:
     """Do once, before forking, what each measuring process would otherwise repeat."""
-    import numpy.random  # noqa: F401
-    import onnx.reference.ops  # noqa: F401
-
     from onnx_light.cases.builtin import builtin_cases
+    from onnx_light.cases.builtin.declare import node
+    from onnx_light.cases.builtin.inputs import uniform
 
     builtin_cases()
+    # The first use of onnx's reference builds its table of operators, which takes 7 ms.
+    node("Abs", {"x": uniform(1)}).materialize()
     cache_folder()
 
 
