@@ -22,19 +22,23 @@ __all__ = ["recheck_suspects"]
 _LOOKS = (6, 16, 32, 56, 96)
 # How long all of them may take, against the planned rounds, if that is over --max-confirm-time.
 _TIME_FACTOR = 3
+# The share of that time kept for cases that do look too slow, lest the merely noisy use it up.
+_RESERVE = 1 / 3
 
 
 def recheck_suspects(collector: Collector) -> None:
     plan, report = collector.plan, collector.report()
     costs = _round_seconds(report)
     allowed = max(plan.options.confirm_seconds, _TIME_FACTOR * report.rounds * sum(costs.values()))
+    reserve, limit = _RESERVE * allowed, 1 + (plan.options.fail_on_regression or 0) / 100
     suspects = list(costs)
     for done, look in zip((0, *_LOOKS), _LOOKS, strict=False):
         so_far = {c: m for c, m in collector.measurements("recheck").items() if c.round < done}
         comparison = compare_builds(report, plan.options.fail_on_regression, paired_rounds(so_far))
         unsettled, suspects = _unsettled(comparison, set(suspects)), []
-        for case in unsettled:
-            if (cost := costs[case] * (look - done)) <= allowed:
+        for case, ratio in unsettled.items():
+            cost = costs[case] * (look - done)
+            if cost <= (allowed if ratio > limit else allowed - reserve):
                 allowed -= cost
                 suspects.append(case)
         if not suspects:
@@ -53,12 +57,12 @@ def _round_seconds(report: Report) -> dict[CaseKey, float]:
     return costs
 
 
-def _unsettled(comparison: Comparison, among: set[CaseKey]) -> list[CaseKey]:
-    """The slowest-looking first; none once a regression is certain, since the gate has failed."""
+def _unsettled(comparison: Comparison, among: set[CaseKey]) -> dict[CaseKey, float]:
+    """Their ratios, the highest first; none once a regression is certain: the gate has failed."""
     if any(case.regression and case.settled for case in comparison.cases):
-        return []
+        return {}
     cases = sorted((c for c in comparison.cases if c.settled is False), key=lambda c: -c.ratio)
-    return [key for case in cases if (key := (case.name, case.cpu_id)) in among]
+    return {(c.name, c.cpu_id): c.ratio for c in cases if (c.name, c.cpu_id) in among}
 
 
 def _tasks(

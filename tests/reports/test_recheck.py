@@ -84,7 +84,7 @@ def test_a_quiet_machine_needs_no_further_rounds():
 def test_further_rounds_take_at_most_three_times_the_planned_ones():
     run = Run(0, {}, noise=(0.5, 0.6))
     run.regressions()
-    assert 2 * 300 < len(run.stored) <= 3 * 300
+    assert 300 < len(run.stored) <= 3 * 300
 
 
 def test_a_resumed_run_measures_nothing_twice():
