@@ -75,6 +75,12 @@ class Timeline:
     arrivals: list[float]
     deliveries: int
 
+    def __str__(self) -> str:
+        return (
+            f"{len(self.measurements):,} tasks on {self.slots} slot(s), "
+            f"{self.milliseconds_per_task:.1f} ms per task and slot with the case's own work"
+        )
+
     @property
     def milliseconds_per_task(self) -> float:
         """For which a task occupies a slot, all included."""

@@ -26,7 +26,13 @@ from onnx_light.measure.host import describe_worker, resolve_isa
 from onnx_light.records.run import CaseQuery
 from onnx_light.records.task import Measurement, Task, TaskResult
 from onnx_light.tasks.messages import Finished, Presence, Started, encode_reply, session_of
-from onnx_light.tasks.redis_broker import WORKERS_KEY, queue_key, replies_key, worker_key
+from onnx_light.tasks.redis_broker import (
+    WORKERS_KEY,
+    queue_key,
+    replies_key,
+    starts_key,
+    worker_key,
+)
 
 CASES = 50
 SLOTS = 256
@@ -62,8 +68,9 @@ def answer_at_once(url: str) -> None:
         for message in map(msgspec.json.decode, [first, *(client.rpop(queue, SLOTS) or ())]):
             ticket = message["headers"]["id"]
             task = msgspec.json.decode(msgspec.json.decode(message["body"])[0][0], type=Task)
-            replies = Started(ticket, info.name), Finished(ticket, invented_result(task))
-            batch.rpush(replies_key(session_of(ticket)), *map(encode_reply, replies))
+            session, finished = session_of(ticket), Finished(ticket, invented_result(task))
+            batch.rpush(starts_key(session), encode_reply(Started(ticket, info.name)))
+            batch.rpush(replies_key(session), encode_reply(finished))
         batch.execute()
 
 
@@ -85,7 +92,8 @@ def sweep(url: str, tasks: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         command = [
-            *(*COMMAND, "backend", "--broker", url, "--regex", f"^({'|'.join(names)})$"),
+            *(*COMMAND, "backend", "--broker", url, "--source", "builtin"),
+            *("--regex", f"^({'|'.join(names)})$"),
             *("--kernel", "Abs", "--dtype", "FLOAT", "--no-confirm", "-o", str(report)),
             *("--parameter", f"parallel.minimum_elements=default,1..{tasks // CASES - 1}+1"),
         ]

@@ -16,11 +16,10 @@ def measure(count: int, label: str, max_tasks_per_child: int, target: float) -> 
         open_client("benchmark", url, PoolOptions(1, "")) as client,
     ):
         timeline = run_tasks(client, count)
-    cost = timeline.milliseconds_per_task
-    print(f"Pool processes {label}: {count:,} tasks on {timeline.slots} slot(s)")
+    print(f"Pool processes {label}: {timeline}")
     return all(
         [
-            show("  per task and slot, the case included", cost, "ms", at_most=target),
+            show("  added per task and slot", timeline.milliseconds_added, "ms", at_most=target),
             show("  longest stall of a slot", timeline.longest_stall, "s", at_most=1),
             show("  rows not completed", count - len(timeline.measurements), "", at_most=0),
         ]

@@ -11,14 +11,11 @@ from onnx_light.tasks.connect import PoolOptions, open_client
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, default=10_000)
+    parser.add_argument("--tasks", type=int, default=10_000, help="10,000 take about two minutes")
     count = parser.parse_args().tasks
     with open_client("benchmark", None, PoolOptions(1, resolve_isa(None), fork=False)) as client:
         timeline = run_tasks(client, count)
-    print(
-        f"{count:,} tasks on {timeline.slots} slot(s): "
-        f"{timeline.milliseconds_per_task:.1f} ms per task and slot, the case included"
-    )
+    print(timeline)
     return all(
         [
             show("added per task and slot", timeline.milliseconds_added, "ms", at_most=20),

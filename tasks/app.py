@@ -35,10 +35,16 @@ def create_app(executor: Executor, uplink: Uplink) -> Celery:
     app.conf.update(_SETTINGS, **uplink.celery_settings())
     app.backstop_clocks = executor.clocks
     app.set_default()
+    # Even finding that there is none scans all installed packages; not in each pool process.
+    _ = app.backend
 
     @app.task(name=TASK_NAME, bind=True, shared=False)
     def measure(self: Any, task_json: str) -> str:
         return executor.execute(self.request.id, task_json, current_process_index(base=0))
+
+    # Every new pool process prepares each registered task, and we use none of Celery's own.
+    for name in app.tasks.keys() - {TASK_NAME}:
+        app.tasks.unregister(name)
 
     @signals.task_failure.connect(weak=False)
     def report_loss(task_id: str, exception: BaseException, **_: Any) -> None:

@@ -20,6 +20,7 @@ from onnx_light.tasks.uplink import Uplink
 __all__ = ["Executor"]
 
 _log = logging.getLogger(__name__)
+_task_decoder = msgspec.json.Decoder(Task)
 
 
 class Executor:
@@ -46,7 +47,7 @@ class Executor:
         return ",".join(sorted({measurement.status for measurement in result.measurements}))
 
     def _read(self, task_json: str) -> Task:
-        task = msgspec.json.decode(task_json, type=Task)
+        task = _task_decoder.decode(task_json)
         if task.protocol != PROTOCOL_VERSION:
             raise FarmError(f"the task has protocol {task.protocol}, not {PROTOCOL_VERSION}")
         if any(trial.cell.cpu_id != self._worker.cpu.id for trial in task.trials):

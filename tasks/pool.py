@@ -41,18 +41,14 @@ class _Pool(asynpool.AsynPool):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         app, _ = kwargs["initargs"]
         self._clocks = app.backstop_clocks
+        # Celery collects before each fork. Frozen objects are spared that walk, and the children
+        # are spared copying the pages that it would touch.
+        gc.freeze()
         super().__init__(*args, **kwargs)
 
     def register_with_event_loop(self, hub: Any) -> None:
         self._loop = hub
         super().register_with_event_loop(hub)
-
-    def _create_worker_process(self, i: int) -> Any:
-        # Celery collects before each fork. Freezing what survives the first time spares it that
-        # walk from then on, and spares the children copying the pages that it would touch.
-        if not self._pool and not gc.get_freeze_count():
-            gc.freeze()
-        return super()._create_worker_process(i)
 
     def _event_process_exit(self, hub: Any, proc: Any) -> None:
         # The sentinel closes a moment before the process can be reaped. Celery would find it

@@ -25,6 +25,7 @@ __all__ = [
     "milliseconds",
     "queue_key",
     "replies_key",
+    "starts_key",
     "worker_key",
 ]
 
@@ -50,6 +51,11 @@ def lease_key(session: str) -> str:
 
 def replies_key(session: str) -> str:
     return f"onnx-light:run:{session}:replies"
+
+
+def starts_key(session: str) -> str:
+    """Apart from the other replies, so that it does not wake the run as a measurement begins."""
+    return f"onnx-light:run:{session}:starts"
 
 
 def files_key(session: str, digest: str) -> str:
@@ -106,11 +112,13 @@ class RedisBroker:
         with self.connection() as client:
             try:
                 client.scard(WORKERS_KEY)
+                client.lpop(replies_key("check"), 1)  # Redis before 6.2 refuses the count.
                 client.eval("return 1", 1, WORKERS_KEY)
             except (redis.AuthenticationError, redis.ResponseError) as error:
                 raise UsageError(
                     f"The broker at {self.address} refused us: {self._explain(error)}. "
-                    "Check the user, password and database in the URL, and the user's rights."
+                    "Check the user, password and database in the URL, the user's rights, "
+                    "and that Redis is 6.2 or later."
                 ) from None
 
     def presences(self) -> list[Presence]:

@@ -26,9 +26,12 @@ from onnx_light.tasks.redis_broker import (
     milliseconds,
     queue_key,
     replies_key,
+    starts_key,
 )
 
 __all__ = ["RedisClient"]
+
+_ALL = 2**31 - 1
 
 
 class RedisClient(Client):
@@ -41,6 +44,7 @@ class RedisClient(Client):
         self._build = build_id()
         self._lease = lease_key(self.session)
         self._replies = replies_key(self.session)
+        self._starts = starts_key(self.session)
         self._lease_ms = milliseconds(self.delays.lease)
         self._queues: set[str] = set()
         self._files: set[str] = set()
@@ -62,12 +66,14 @@ class RedisClient(Client):
 
     def receive(self, timeout: float) -> list[Reply]:
         with self._broker.connection() as client:
-            # To Redis, a timeout of 0 is for ever.
-            first = client.blpop(self._replies, timeout) if timeout >= 0.01 else ()
-            if first is None:
-                return []
-            rest, _ = client.pipeline().lrange(self._replies, 0, -1).delete(self._replies).execute()
-        return list(filter(None, map(decode_reply, [*first[1:], *rest])))
+            batch = client.pipeline(transaction=False)
+            if timeout >= 0.01:  # To Redis, a timeout of 0 is for ever.
+                batch.blpop(self._replies, timeout)
+            *woken, rest, starts = (
+                batch.lpop(self._replies, _ALL).lpop(self._starts, _ALL).execute()
+            )
+        first = [message for _, message in filter(None, woken)]
+        return list(filter(None, map(decode_reply, [*(starts or ()), *first, *(rest or ())])))
 
     def send_files(self, task: Task) -> None:
         from onnx_light.cases.bundles import pack_bundle
@@ -102,7 +108,7 @@ class RedisClient(Client):
     def close(self) -> None:
         with suppress(BrokerAwayError), self._broker.connection() as client:
             # Without the lease, workers can add nothing more.
-            client.delete(self._lease, self._replies, *self._files)
+            client.delete(self._lease, self._replies, self._starts, *self._files)
             self.withdraw()
         self._broker.close()
 
@@ -111,7 +117,7 @@ class RedisClient(Client):
         return client.pipeline().exists(self._lease).set(self._lease, 1, px=self._lease_ms)
 
     def _commit(self, batch: Any) -> None:
-        for key in (self._replies, *self._queues):
+        for key in (self._replies, self._starts, *self._queues):
             batch.pexpire(key, self._lease_ms)
         had_lease, *_ = batch.execute()
         self._forgotten |= not had_lease

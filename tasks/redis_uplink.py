@@ -19,6 +19,7 @@ from onnx_light.tasks.messages import (
     NeedsFiles,
     Presence,
     Reply,
+    Started,
     encode_reply,
     session_of,
 )
@@ -31,6 +32,7 @@ from onnx_light.tasks.redis_broker import (
     milliseconds,
     queue_key,
     replies_key,
+    starts_key,
     worker_key,
 )
 from onnx_light.tasks.uplink import Uplink
@@ -93,7 +95,8 @@ class RedisUplink(Uplink):
 
     def reply(self, reply: Reply) -> bool:
         session = session_of(reply.ticket)
-        keys = lease_key(session), replies_key(session)
+        list_key = starts_key if isinstance(reply, Started) else replies_key
+        keys = lease_key(session), list_key(session)
         # Only a measurement is worth waiting out a broker's hiccup.
         patience = self._delays.worker_life if isinstance(reply, Finished) else 0
         data = encode_reply(_within_size_limit(reply))

@@ -1,5 +1,6 @@
 """How much memory a process can take before the host or its container suffers."""
 
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ def available_bytes() -> int:
     return min([psutil.virtual_memory().available, *_cgroup_limits()])
 
 
+@cache
 def _cgroup_limits() -> list[int]:
     files = [_CGROUPS / "memory.max", _CGROUPS / "memory/memory.limit_in_bytes"]
     for line in read_text(Path("/proc/self/cgroup")).splitlines():

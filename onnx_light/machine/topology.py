@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from onnx_light.errors import UsageError
@@ -48,6 +49,7 @@ def parse_core_list(text: str) -> tuple[int, ...]:
     return tuple(sorted(cores))
 
 
+@cache
 def siblings(core: int, sysfs: Path = SYSFS_CPUS) -> tuple[int, ...]:
     """The logical CPUs on the same physical core as `core`, itself included."""
     listed = read_text(sysfs / f"cpu{core}/topology/thread_siblings_list")

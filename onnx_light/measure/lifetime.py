@@ -14,8 +14,6 @@ from pathlib import Path
 
 import psutil
 
-from onnx_light.machine.memory import available_bytes
-
 __all__ = ["CAN_PIN", "adopt_orphans", "confine", "cores_in_use", "detach", "die_with_parent"]
 
 CAN_PIN = sys.platform == "linux"
@@ -67,7 +65,7 @@ def detach(parent_pid: int, keep_open: Collection[int]) -> None:
     os.closerange(first, os.sysconf("SC_OPEN_MAX"))
 
 
-def confine(cores: Sequence[int]) -> None:
+def confine(cores: Sequence[int], free_bytes: int) -> None:
     """Pin this process and its future threads, and make an absurd allocation fail in it."""
     # Dumping core can take longer than the time limit, and would turn a crash into a timeout.
     _lower_limit(resource.RLIMIT_CORE, 0)
@@ -75,7 +73,7 @@ def confine(cores: Sequence[int]) -> None:
         return
     process = psutil.Process()
     process.cpu_affinity(list(cores))
-    allowance = int(available_bytes() * _MEMORY_SHARE)
+    allowance = int(free_bytes * _MEMORY_SHARE)
     _lower_limit(resource.RLIMIT_DATA, process.memory_info().data + allowance)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

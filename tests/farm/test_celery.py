@@ -67,7 +67,6 @@ def submit_with_limit(client, task, time_limit):
     [
         (asynpool.Worker, "after_fork", ""),
         (asynpool.Worker, "_do_exit", "pid exitcode exc"),
-        (asynpool.AsynPool, "_create_worker_process", "i"),
         (asynpool.AsynPool, "_event_process_exit", "hub proc"),
         (asynpool.AsynPool, "_on_hard_timeout", "job"),
         (asynpool.AsynPool, "process_flush_queues", "proc"),
@@ -98,6 +97,7 @@ def test_each_task_has_a_pool_process_of_its_own(client, worker, monitor):
     assert sum(map(len, Dispatcher(client, print).run({worker.info.cpu.id: tasks}))) == count
     wait_for(lambda: len(pool() - before) == worker.info.slots, what="a new pool")
     stats = monitor.control.inspect(limit=1, timeout=20).stats()[worker.info.name]
+    assert stats["total"].keys() == {"onnx_light.measure"}
     assert stats["pool"]["max-tasks-per-child"] == 1
 
 
