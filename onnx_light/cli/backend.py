@@ -1,12 +1,10 @@
 """`onnx-light backend`."""
 
 import time
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 from onnx_light.cli.console import print_json, print_text, print_warnings
-from onnx_light.cli.options import Broker, Json, KnownFailures, Outputs
+from onnx_light.cli.options import Broker, Json, KnownFailures, Outputs, option
 
 __all__ = ["backend"]
 
@@ -14,68 +12,64 @@ _CASES, _LIMITS, _TUNING = "Cases", "Limits", "Tuning"
 _WHERE, _GATE, _OUTPUT = "Where to run", "Pass or fail", "Output"
 
 
-def _option(panel: str, flag: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
-
-
 def backend(
     regex: Annotated[
         str | None,
-        _option(_CASES, "--regex", "R", "ECMAScript, searched in the names. Default: all cases."),
+        option(_CASES, "--regex", "R", "ECMAScript, searched in the names. Default: all cases."),
     ] = None,
     exclude: Annotated[
-        str | None, _option(_CASES, "--exclude", "R", "Drop the names that match.")
+        str | None, option(_CASES, "--exclude", "R", "Drop the names that match.")
     ] = None,
     source: Annotated[
-        str | None, _option(_CASES, "--source", "builtin|node", "Only one of the two sources.")
+        str | None, option(_CASES, "--source", "builtin|node", "Only one of the two sources.")
     ] = None,
     mode: Annotated[
-        str, _option(_CASES, "--mode", "test|benchmark", "Correctness cases, or enlarged inputs.")
+        str, option(_CASES, "--mode", "test|benchmark", "Correctness cases, or enlarged inputs.")
     ] = "test",
     include_big: Annotated[
-        bool, _option(_CASES, "--include-big", None, "Also the names that contain _big_.")
+        bool, option(_CASES, "--include-big", None, "Also the names that contain _big_.")
     ] = False,
     cases: Annotated[
         list[str] | None,
-        _option(_CASES, "--cases", "PATH", "Your own case folders or .onnx files. Repeatable."),
+        option(_CASES, "--cases", "PATH", "Your own case folders or .onnx files. Repeatable."),
     ] = None,
     dim: Annotated[
         list[str] | None,
-        _option(_CASES, "--dim", "NAME=N", "A bare model's symbolic dimension. Default: 1."),
+        option(_CASES, "--dim", "NAME=N", "A bare model's symbolic dimension. Default: 1."),
     ] = None,
     list_only: Annotated[
-        bool, _option(_CASES, "--list", None, "Print the selected names and run nothing.")
+        bool, option(_CASES, "--list", None, "Print the selected names and run nothing.")
     ] = False,
     repeat: Annotated[
         int | None,
-        _option(_LIMITS, "--repeat", "N", "Measured iterations. Default: 10 per logical CPU."),
+        option(_LIMITS, "--repeat", "N", "Measured iterations. Default: 10 per logical CPU."),
     ] = None,
     warmup: Annotated[
         int | None,
-        _option(_LIMITS, "--warmup", "N", "Unmeasured iterations. Default: 2 per logical CPU."),
+        option(_LIMITS, "--warmup", "N", "Unmeasured iterations. Default: 2 per logical CPU."),
     ] = None,
     max_repeat_time: Annotated[
         float | None,
-        _option(_LIMITS, "--max-repeat-time", "SECONDS", "The limit of each phase. Default: 1."),
+        option(_LIMITS, "--max-repeat-time", "SECONDS", "The limit of each phase. Default: 1."),
     ] = None,
     timeout: Annotated[
-        float, _option(_LIMITS, "--timeout", "SECONDS", "The whole life of a case's process.")
+        float, option(_LIMITS, "--timeout", "SECONDS", "The whole life of a case's process.")
     ] = 2.0,
     rounds: Annotated[
-        int, _option(_LIMITS, "--rounds", "N", "Fresh processes per case and set, for intervals.")
+        int, option(_LIMITS, "--rounds", "N", "Fresh processes per case and set, for intervals.")
     ] = 1,
     kernel: Annotated[
-        str | None, _option(_TUNING, "--kernel", "NAME", "The kernel to tune, such as Gemm.")
+        str | None, option(_TUNING, "--kernel", "NAME", "The kernel to tune, such as Gemm.")
     ] = None,
     dtype: Annotated[
-        str | None, _option(_TUNING, "--dtype", "TYPE", "Its element type: a name or a number.")
+        str | None, option(_TUNING, "--dtype", "TYPE", "Its element type: a name or a number.")
     ] = None,
     impl: Annotated[
-        str | None, _option(_TUNING, "--impl", "NAME", "Its implementation: portable.")
+        str | None, option(_TUNING, "--impl", "NAME", "Its implementation: portable.")
     ] = None,
     parameter: Annotated[
         list[str] | None,
-        _option(
+        option(
             _TUNING,
             "--parameter",
             "NAME=V,…",
@@ -84,7 +78,7 @@ def backend(
     ] = None,
     criterion: Annotated[
         str,
-        _option(
+        option(
             _TUNING,
             "--criterion",
             "NAME",
@@ -92,53 +86,53 @@ def backend(
         ),
     ] = "median-speedup",
     search: Annotated[
-        str, _option(_TUNING, "--search", "grid|halving", "Halving spends little on clear losers.")
+        str, option(_TUNING, "--search", "grid|halving", "Halving spends little on clear losers.")
     ] = "grid",
     confirm: Annotated[
         bool,
-        _option(_TUNING, "--confirm/--no-confirm", None, "Measure a winner or a suspect again."),
+        option(_TUNING, "--confirm/--no-confirm", None, "Measure a winner or a suspect again."),
     ] = True,
     max_confirm_time: Annotated[
-        float, _option(_TUNING, "--max-confirm-time", "SECONDS", "The limit of that second look.")
+        float, option(_TUNING, "--max-confirm-time", "SECONDS", "The limit of that second look.")
     ] = 20.0,
     noise_floor: Annotated[
-        float, _option(_TUNING, "--noise-floor", "PCT", "Nothing below this is called a gain.")
+        float, option(_TUNING, "--noise-floor", "PCT", "Nothing below this is called a gain.")
     ] = 2.0,
     threads: Annotated[
         int | None,
-        _option(_WHERE, "--threads", "N", "Cores per task. Default: all; 1 in an untuned test."),
+        option(_WHERE, "--threads", "N", "Cores per task. Default: all; 1 in an untuned test."),
     ] = None,
     isa: Annotated[
-        str | None, _option(_WHERE, "--isa", "NAME", "Cap the instruction set: baseline, avx2, …")
+        str | None, option(_WHERE, "--isa", "NAME", "Cap the instruction set: baseline, avx2, …")
     ] = None,
     against: Annotated[
         str | None,
-        _option(_WHERE, "--against", "PEER", "Also measure onnxruntime, or OTHER_VENV/bin/python."),
+        option(_WHERE, "--against", "PEER", "Also measure onnxruntime, or OTHER_VENV/bin/python."),
     ] = None,
     broker: Broker = None,
     cpu: Annotated[
         list[str] | None,
-        _option(_WHERE, "--cpu", "ID", "A farm's descriptor to run on. Default: each live one."),
+        option(_WHERE, "--cpu", "ID", "A farm's descriptor to run on. Default: each live one."),
     ] = None,
     max_tasks_per_child: Annotated[
         int,
-        _option(_WHERE, "--max-tasks-per-child", "N", "Retire local pool processes; 0 keeps them."),
+        option(_WHERE, "--max-tasks-per-child", "N", "Retire local pool processes; 0 keeps them."),
     ] = 0,
     min_cases: Annotated[
-        int, _option(_GATE, "--min-cases", "N", "Exit 3 if fewer are selected, or complete.")
+        int, option(_GATE, "--min-cases", "N", "Exit 3 if fewer are selected, or complete.")
     ] = 1,
     strict: Annotated[
-        bool, _option(_GATE, "--strict", None, "Exit 1 for timeout and unsupported rows too.")
+        bool, option(_GATE, "--strict", None, "Exit 1 for timeout and unsupported rows too.")
     ] = False,
     known_failures: KnownFailures = None,
     fail_on_regression: Annotated[
         float | None,
-        _option(_GATE, "--fail-on-regression", "PCT", "Exit 1 if slower than the other build."),
+        option(_GATE, "--fail-on-regression", "PCT", "Exit 1 if slower than the other build."),
     ] = None,
     as_json: Json = False,
     output: Outputs = None,
     save_models: Annotated[
-        str | None, _option(_OUTPUT, "--save-models", "DIR", "Save each completed case's model.")
+        str | None, option(_OUTPUT, "--save-models", "DIR", "Save each completed case's model.")
     ] = None,
 ) -> None:
     """Verify and time cases, each in a fresh, pinned process, and compare tuning values.

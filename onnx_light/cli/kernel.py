@@ -3,12 +3,10 @@
 import os
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 from onnx_light.cli.console import print_warnings
-from onnx_light.cli.options import Json
+from onnx_light.cli.options import Json, option
 from onnx_light.errors import UsageError
 
 __all__ = ["kernel"]
@@ -16,60 +14,56 @@ __all__ = ["kernel"]
 _SCHEMA, _CHANGE, _TUNE, _WHERE = "Look", "Change the cache", "With --tune", "Whose values"
 
 
-def _option(panel: str, flag: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
-
-
 def kernel(
     list_kernels: Annotated[
-        bool, _option(_SCHEMA, "--list", None, "Every kernel, its types and its parameters.")
+        bool, option(_SCHEMA, "--list", None, "Every kernel, its types and its parameters.")
     ] = False,
     name: Annotated[
-        str | None, _option(_SCHEMA, "--kernel", "NAME", "A kernel's schemas and active values.")
+        str | None, option(_SCHEMA, "--kernel", "NAME", "A kernel's schemas and active values.")
     ] = None,
     dtype: Annotated[
-        str | None, _option(_SCHEMA, "--dtype", "TYPE", "Only this type: a name or a number.")
+        str | None, option(_SCHEMA, "--dtype", "TYPE", "Only this type: a name or a number.")
     ] = None,
     impl: Annotated[
-        str | None, _option(_SCHEMA, "--impl", "NAME", "Only this implementation: portable.")
+        str | None, option(_SCHEMA, "--impl", "NAME", "Only this implementation: portable.")
     ] = None,
     tune: Annotated[
-        bool, _option(_CHANGE, "--tune", None, "Calibrate, and persist a confirmed gain.")
+        bool, option(_CHANGE, "--tune", None, "Calibrate, and persist a confirmed gain.")
     ] = False,
     assignments: Annotated[
         list[str] | None,
-        _option(_CHANGE, "--set", "NAME=V", "Persist a value by hand. Repeatable."),
+        option(_CHANGE, "--set", "NAME=V", "Persist a value by hand. Repeatable."),
     ] = None,
     run: Annotated[
         str | None,
-        _option(_CHANGE, "--import", "RUN", "Persist the confirmed winners of a run or .json."),
+        option(_CHANGE, "--import", "RUN", "Persist the confirmed winners of a run or .json."),
     ] = None,
     clear_cache: Annotated[
-        bool, _option(_CHANGE, "--clear-cache", None, "Remove the cache, or --kernel's entries.")
+        bool, option(_CHANGE, "--clear-cache", None, "Remove the cache, or --kernel's entries.")
     ] = False,
     parameter: Annotated[
         list[str] | None,
-        _option(_TUNE, "--parameter", "NAME=V,…", "As in backend. Default: the schema's ranges."),
+        option(_TUNE, "--parameter", "NAME=V,…", "As in backend. Default: the schema's ranges."),
     ] = None,
     criterion: Annotated[
         str | None,
-        _option(_TUNE, "--criterion", "NAME", "As in backend. Default: average-speedup."),
+        option(_TUNE, "--criterion", "NAME", "As in backend. Default: average-speedup."),
     ] = None,
     noise_floor: Annotated[
-        float | None, _option(_TUNE, "--noise-floor", "PCT", "No gain is below this. Default: 2.")
+        float | None, option(_TUNE, "--noise-floor", "PCT", "No gain is below this. Default: 2.")
     ] = None,
     maximum_duration_ms: Annotated[
         int | None,
-        _option(_TUNE, "--maximum-duration-ms", "N", "For all types. Default: 20000 for each."),
+        option(_TUNE, "--maximum-duration-ms", "N", "For all types. Default: 20000 for each."),
     ] = None,
     threads: Annotated[
-        int | None, _option(_WHERE, "--threads", "N", "The thread count. Default: all cores.")
+        int | None, option(_WHERE, "--threads", "N", "The thread count. Default: all cores.")
     ] = None,
     isa: Annotated[
-        str | None, _option(_WHERE, "--isa", "NAME", "The instruction set. Default: the best.")
+        str | None, option(_WHERE, "--isa", "NAME", "The instruction set. Default: the best.")
     ] = None,
     cache: Annotated[
-        Path | None, _option(_WHERE, "--cache", "FILE", "Another cache file than the usual one.")
+        Path | None, option(_WHERE, "--cache", "FILE", "Another cache file than the usual one.")
     ] = None,
     as_json: Json = False,
 ) -> None:

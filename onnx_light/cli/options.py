@@ -1,13 +1,13 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from onnx_light.errors import UsageError
 
-__all__ = ["Broker", "Json", "KnownFailures", "Outputs", "require_broker"]
+__all__ = ["Broker", "Json", "KnownFailures", "Outputs", "option", "require_broker"]
 
 Json = Annotated[
     bool,
@@ -48,3 +48,7 @@ def require_broker(url: str | None) -> str:
     if not url:
         raise UsageError("No broker is given. Add --broker redis://HOST, or set ONNX_LIGHT_BROKER.")
     return url
+
+
+def option(panel: str, flag: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)

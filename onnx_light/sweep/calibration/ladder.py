@@ -23,7 +23,8 @@ __all__ = ["Candidates", "find_candidates"]
 
 # Shorter dimensions are part of a case's nature: a window, colour channels, coordinates.
 _SHORTEST_RESIZED = 8
-_SHORTEST_RESULT = 4
+# Tried in turn: channels, for one, cannot be fewer than their groups.
+_SHORTEST_RESULTS = (4, 16)
 _MOST_RUNGS = 16
 # A shorter ladder may not span the crossover, so the kernel's other cases join it.
 _FEWEST_RUNGS = 6
@@ -78,9 +79,9 @@ def find_candidates(schema: TuningSchema, *, with_shapes: bool) -> Candidates:
 def _fit(case: NodeCase, schema: TuningSchema) -> _Fit | None:
     dimensions = sorted({n for shape in _shapes(case) for n in shape if n >= _SHORTEST_RESIZED})
     for variant in _typings(case, schema):
-        free = _free_dimensions(variant, dimensions, schema)
-        if free or _try(variant, schema):
-            return _Fit(case, [replace(variant, sizes=sizes) for sizes in _halvings(free)])
+        floors = _floors(variant, dimensions, schema)
+        if floors or _try(variant, schema):
+            return _Fit(case, [replace(variant, sizes=sizes) for sizes in _halvings(floors)])
     return None
 
 
@@ -108,19 +109,19 @@ def _typings(case: NodeCase, schema: TuningSchema) -> Iterator[Variant]:
             )
 
 
-def _free_dimensions(variant: Variant, dimensions: list[int], schema: TuningSchema) -> list[int]:
-    """All of them as a rule; else those that no attribute or other dimension holds in place."""
-
-    def can_shrink(chosen: list[int]) -> bool:
-        return bool(_try(replace(variant, sizes={n: _smallest(n) for n in chosen}), schema))
-
-    if not dimensions or can_shrink(dimensions):
-        return dimensions
-    free: list[int] = []
-    for dimension in reversed(dimensions if len(dimensions) > 1 else []):
-        if can_shrink([*free, dimension]):
-            free.append(dimension)
-    return free
+def _floors(variant: Variant, dimensions: list[int], schema: TuningSchema) -> dict[int, int]:
+    """How far each dimension may shrink. An attribute or another input can hold one in place."""
+    smallest = {dimension: _halved_to(dimension, _SHORTEST_RESULTS[0]) for dimension in dimensions}
+    if not smallest or _try(replace(variant, sizes=smallest), schema):
+        return smallest
+    floors: dict[int, int] = {}
+    for dimension in reversed(dimensions):
+        for floor in (_halved_to(dimension, shortest) for shortest in _SHORTEST_RESULTS):
+            sizes = floors | {dimension: floor}
+            if floor < dimension and _try(replace(variant, sizes=sizes), schema):
+                floors = sizes
+                break
+    return floors
 
 
 def _try(variant: Variant, schema: TuningSchema, values: Parameters | None = None) -> Plan | None:
@@ -135,18 +136,18 @@ def _try(variant: Variant, schema: TuningSchema, values: Parameters | None = Non
     return plan if key in plan.kernels_used() else None
 
 
-def _halvings(free: list[int]) -> list[dict[int, int]]:
-    """From the declared size down, halving the longest free dimension each time."""
-    sizes = {dimension: dimension for dimension in free}
+def _halvings(floors: dict[int, int]) -> list[dict[int, int]]:
+    """From the declared size down, halving the longest dimension that may still shrink."""
+    sizes = {dimension: dimension for dimension in floors}
     steps: list[dict[int, int]] = [{}]
-    while len(steps) < _MOST_RUNGS and max(sizes.values(), default=0) >= 2 * _SHORTEST_RESULT:
-        sizes[max(sizes, key=lambda dimension: sizes[dimension])] //= 2
+    while len(steps) < _MOST_RUNGS and (free := [d for d in sizes if sizes[d] > floors[d]]):
+        sizes[max(free, key=lambda dimension: sizes[dimension])] //= 2
         steps.append(dict(sizes))
     return steps
 
 
-def _smallest(dimension: int) -> int:
-    while dimension >= 2 * _SHORTEST_RESULT:
+def _halved_to(dimension: int, shortest: int) -> int:
+    while dimension >= 2 * shortest:
         dimension //= 2
     return dimension
 
