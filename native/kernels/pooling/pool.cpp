@@ -79,25 +79,24 @@ void run_max_pool(Context& ctx) {
   });
 }
 
-// How many taps of the window at `index` fall into [low, high) along `axis`.
-int64_t taps_within(const Window& w, int64_t axis, int64_t index, int64_t low, int64_t high) {
+// How many taps of the window at `index` fall on the input along `axis`.
+int64_t taps_inside(const Window& w, int64_t axis, int64_t index) {
   const int64_t start = index * w.strides[axis] - w.pads_before[axis];
   const auto below = [&](int64_t bound) {
     return bound <= start ? 0
                           : std::min(w.kernel[axis], ceil_div(bound - start, w.dilations[axis]));
   };
-  return below(high) - below(low);
+  return below(w.input[axis]) - below(0);
 }
 
-// One over the number of elements in each window. What ceil_mode adds never counts.
+// One over the number of elements in each window. What ceil_mode adds counts as padding, as in
+// ONNX's reference and node cases; onnxruntime leaves it out.
 template <class T>
 void fill_reciprocal_counts(const Window& w, bool counts_padding, T* scales) {
   scales[0] = 1;
   for (int64_t axis = w.rank() - 1, done = 1; axis >= 0; done *= w.output[axis--]) {
-    const int64_t low = counts_padding ? -w.pads_before[axis] : 0;
-    const int64_t high = w.input[axis] + (counts_padding ? w.pads_after[axis] : 0);
     for (int64_t index = w.output[axis] - 1; index >= 0; --index) {
-      const T factor = T{1} / taps_within(w, axis, index, low, high);
+      const T factor = T{1} / (counts_padding ? w.kernel[axis] : taps_inside(w, axis, index));
       for (int64_t i = 0; i < done; ++i) scales[index * done + i] = scales[i] * factor;
     }
   }

@@ -1,0 +1,93 @@
+"""Convolution and pooling."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnx_light.cases.builtin.declare import NodeCase, node
+from onnx_light.cases.builtin.inputs import uniform
+
+__all__ = ["CASES"]
+
+
+def _taps(x: np.ndarray, size: int, stride: int, pad: int, fill: float = 0) -> list[np.ndarray]:
+    """What each position of a square window sees, for all outputs at once."""
+    padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=fill)
+    height, width = (extent - size + 1 for extent in padded.shape[2:])
+    return [
+        padded[:, :, i : i + height : stride, j : j + width : stride]
+        for i in range(size)
+        for j in range(size)
+    ]
+
+
+def _convolve(x: np.ndarray, w: np.ndarray, b: np.ndarray, stride: int) -> np.ndarray:
+    taps = _taps(x, w.shape[2], stride, w.shape[2] // 2)
+    batch, channels, height, width = taps[0].shape
+    groups = channels // w.shape[1]
+    patches = np.stack(taps, axis=2).reshape(batch, groups, -1, height * width)
+    y = w.reshape(groups, w.shape[0] // groups, -1) @ patches
+    return y.reshape(batch, -1, height, width) + b[:, None, None]
+
+
+def _conv(
+    variant: str,
+    x: tuple[int, int, int, int],
+    filters: int,
+    size: int,
+    stride: int = 1,
+    group: int = 1,
+    **options: Any,
+) -> NodeCase:
+    w = uniform(filters, x[1] // group, size, size)
+    return node(
+        "Conv",
+        {"x": uniform(*x), "w": w, "b": uniform(filters)},
+        {"pads": [size // 2] * 4, "strides": [stride] * 2, "group": group},
+        variant=variant,
+        benchmark=True,
+        constants=("w", "b"),
+        oracle=partial(_convolve, stride=stride),
+        # One rounding of 1 for each term, which is at most 1; a dropped term is about 0.25.
+        atol=float(np.prod(w.shape[1:])) * 2**-23,
+        **options,
+    )
+
+
+def _pool(op_type: str, variant: str, size: int, stride: int, pad: int) -> NodeCase:
+    def oracle(x: np.ndarray) -> np.ndarray:
+        if op_type == "MaxPool":
+            return np.max(_taps(x, size, stride, pad, -np.inf), axis=0)
+        if op_type == "LpPool":
+            return np.sqrt(np.sum(_taps(x * x, size, stride, pad), axis=0))
+        counts = np.sum(_taps(np.ones_like(x[:1, :1]), size, stride, pad), axis=0)
+        return np.sum(_taps(x, size, stride, pad), axis=0) / counts
+
+    attributes = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [pad] * 4}
+    inputs = {"x": uniform(1, 64, 112, 112)}
+    return node(op_type, inputs, attributes, variant=variant, benchmark=True, oracle=oracle)
+
+
+_SMALL = uniform(2, 4, 9, 11)
+_WINDOW = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
+
+CASES = [
+    node("Conv", {"x": _SMALL, "w": uniform(6, 4, 3, 2), "b": uniform(6)}, _WINDOW, atol=1e-6),
+    node("Conv", {"x": _SMALL, "w": uniform(4, 1, 3, 3)}, {"group": 4}, variant="depthwise"),
+    _conv("", (1, 32, 128, 128), 32, 3),
+    _conv("deep", (1, 256, 14, 14), 256, 3),
+    _conv("pointwise", (1, 128, 56, 56), 128, 1),
+    _conv("strided", (1, 64, 112, 112), 64, 3, stride=2),
+    _conv("stem", (1, 3, 224, 224), 64, 7, stride=2),
+    _conv("depthwise", (1, 128, 56, 56), 128, 3, group=128),
+    _conv("depthwise_strided", (1, 96, 112, 112), 96, 3, stride=2, group=96),
+    _conv("", (8, 64, 112, 112), 128, 3, big=True),
+    *(node(op_type, {"x": _SMALL}, _WINDOW) for op_type in ("MaxPool", "AveragePool", "LpPool")),
+    _pool("MaxPool", "", 3, 2, 1),
+    _pool("MaxPool", "2x2", 2, 2, 0),
+    _pool("MaxPool", "dense", 3, 1, 1),
+    _pool("AveragePool", "", 3, 1, 1),
+    _pool("AveragePool", "2x2", 2, 2, 0),
+    _pool("LpPool", "", 3, 2, 1),
+]
