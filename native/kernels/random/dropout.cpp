@@ -1,17 +1,9 @@
-#include <random>
-
+#include "kernels/random/generator.h"
 #include "kernels/shape/arguments.h"
 #include "kernels/shape/mover.h"
 
 namespace onnx_light {
 namespace {
-
-// The 53-bit draw of the Mersenne Twister's authors. With it, a seed gives the mask that ONNX's
-// reference gives.
-double draw_uniform(std::mt19937& engine) {
-  const uint64_t high = engine() >> 5, low = engine() >> 6;
-  return (high << 26 | low) * 0x1p-53;
-}
 
 void keep_all(Context& ctx, const Tensor& x) {
   ctx.set_output(0, x);
@@ -21,7 +13,7 @@ void keep_all(Context& ctx, const Tensor& x) {
 }
 
 void drop_some(Context& ctx, const Tensor& x, double ratio) {
-  std::mt19937 engine(ctx.node().has("seed") ? ctx.node().get_int("seed") : std::random_device()());
+  Generator generator(ctx.node());
   const Tensor wide = ctx.cast(x, x.dtype() == DType::Double ? DType::Double : DType::Float);
   Tensor y(wide.dtype(), x.shape()), mask(DType::Bool, x.shape());
   const double factors[] = {0, 1 / (1 - ratio)};
@@ -30,7 +22,7 @@ void drop_some(Context& ctx, const Tensor& x, double ratio) {
     T* out = y.data<T>();
     bool* kept = mask.data<bool>();
     for (int64_t i = 0; i < x.size(); ++i) {
-      kept[i] = draw_uniform(engine) >= ratio;
+      kept[i] = generator.uniform() >= ratio;
       out[i] = in[i] * factors[kept[i]];
     }
   });

@@ -1,0 +1,33 @@
+// Random numbers. ONNX fixes no algorithm; this is the one of its reference, so that a case with a
+// seed can be verified. Like the reference, a seeded node gives the same result on every run.
+#pragma once
+
+#include "core/node.h"
+
+namespace onnx_light {
+
+// The Mersenne Twister MT19937, with 53 bits to a draw.
+class Generator {
+ public:
+  // From the node's `seed`, an integer or a float; without one, from the system.
+  explicit Generator(const Node& node);
+
+  // In [0, 1).
+  double uniform() {
+    if (next_ == kDraws) refill();
+    return draws_[next_++];
+  }
+  double normal();
+
+ private:
+  static constexpr int kWords = 624, kDraws = kWords / 2;
+  void refill();
+
+  uint32_t state_[2 * kWords];  // The second half is where the next state is made.
+  double draws_[kDraws];
+  int next_ = kDraws;
+  bool has_spare_ = false;
+  double spare_ = 0;
+};
+
+}  // namespace onnx_light
