@@ -49,11 +49,11 @@ def _one_sided(name: str, grid: Grid) -> str | None:
             " parallel. Add cases of such sizes"
         )
     # Just above it, a threshold also decides into how many pieces the work is cut.
-    degree = " much" if any(len(tasks) > 1 for tasks in groups) else ""
-    return (
-        f"{name} could not have mattered{degree}: {reason}, or let `onnx-light kernel --tune`"
-        " choose the sizes."
+    cuts_differ = any(len(tasks) > 1 for tasks in groups)
+    effect = (
+        "changed only how finely the work was cut" if cuts_differ else "could not have mattered"
     )
+    return f"{name} {effect}: {reason}, or let `onnx-light kernel --tune` choose the sizes."
 
 
 def _splits(name: str, grid: Grid) -> list[set[int]]:

@@ -157,7 +157,7 @@ def test_a_confirmation_does_not_vouch_for_another_set_or_criterion():
         ([[0, 0]], 1, "with one thread"),
         ([[0, 0], [0, 0]], 2, "mattered: every input is below"),
         ([[8, 8], [2, 2]], 2, "mattered: every input reaches"),
-        ([[4, 8]], 2, "mattered much: every input reaches"),
+        ([[4, 8]], 2, "the work was cut: every input reaches"),
         ([[0, 0], [8, 8]], 2, "no input's size lies between"),
         ([[0, 0], [0, 2]], 2, None),
         ([[0, None]], 2, None),
