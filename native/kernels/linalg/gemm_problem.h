@@ -42,7 +42,7 @@ struct Block {
 
 // Asks for a block of B as panels of `width` columns. Its element (i, j), counted from the block's
 // corner, goes to target[(j / width * block.rows + i) * width + j % width]. Fill the rest of the
-// last panel with zeros.
+// last panel with finite values, such as zeros.
 template <class T>
 struct PanelRequest {
   int64_t item;  // Which product of a batch.

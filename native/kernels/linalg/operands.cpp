@@ -47,7 +47,7 @@ void MatMulShapes::merge_rows() {
   batch = {};
 }
 
-int64_t MatMulShapes::offset(int64_t item, const Shape& strides) const {
+int64_t offset_of_item(int64_t item, const Shape& batch, const Shape& strides) {
   int64_t total = 0;
   for (int64_t axis = batch.size() - 1; axis >= 0 && item > 0; item /= batch[axis--]) {
     total += item % batch[axis] * strides[axis];

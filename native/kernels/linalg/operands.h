@@ -18,6 +18,9 @@ void dispatch_product(DType type, Body&& body) {
   dispatch<float, double, int64_t>(type, body);
 }
 
+// Where the element number `item` of a row-major `batch` lies, given these strides.
+int64_t offset_of_item(int64_t item, const Shape& batch, const Shape& strides);
+
 // The rules of numpy.matmul: stacks of matrices that broadcast, and vectors.
 struct MatMulShapes {
   MatMulShapes(const Shape& a, const Shape& b);
@@ -25,14 +28,11 @@ struct MatMulShapes {
   // If all items share one B, their rows become those of a single product.
   void merge_rows();
   // Which matrix of A, and of B, an item multiplies.
-  int64_t a_index(int64_t item) const { return offset(item, a_strides); }
-  int64_t b_index(int64_t item) const { return offset(item, b_strides); }
+  int64_t a_index(int64_t item) const { return offset_of_item(item, batch, a_strides); }
+  int64_t b_index(int64_t item) const { return offset_of_item(item, batch, b_strides); }
 
   int64_t m, n, k, count, b_count;
   Shape batch, a_strides, b_strides, result;
-
- private:
-  int64_t offset(int64_t item, const Shape& strides) const;
 };
 
 // The right operand: a stack of matrices, packed at set-up if it is a constant.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from onnx_light.cases.builtin.declare import NodeCase, node
-from onnx_light.cases.builtin.inputs import uniform
+from onnx_light.cases.builtin.inputs import Uniform, integers, uniform
 
 __all__ = ["CASES"]
 
@@ -45,6 +45,82 @@ def _typed_matmul(dtype: str, rtol: float, atol: float) -> NodeCase:
     return node("MatMul", inputs, benchmark=True, dtype=dtype, oracle=product, rtol=rtol, atol=atol)
 
 
+def _bytes(*shape: int, dtype: str = "UINT8") -> Uniform:
+    """Signed values keep to seven bits, past which onnxruntime's sums saturate on AVX2."""
+    return integers(*shape, dtype=dtype, low=-64, high=256 if dtype == "UINT8" else 64)
+
+
+def _exact_sums(a: np.ndarray, b: np.ndarray, a_zero: np.ndarray, b_zero: np.ndarray) -> np.ndarray:
+    return ((a.astype(np.float64) - a_zero) @ (b.astype(np.float64) - b_zero)).astype(np.int32)
+
+
+def _integer(variant: str, m: int, n: int, k: int, b_type: str, **options: Any) -> NodeCase:
+    inputs = {
+        "a": _bytes(m, k),
+        "b": _bytes(k, n, dtype=b_type),
+        "a_zero_point": np.uint8(121),
+        "b_zero_point": np.uint8(130) if b_type == "UINT8" else np.int8(0),
+    }
+    return node("MatMulInteger", inputs, variant=variant, oracle=_exact_sums, **options)
+
+
+def _quantized(m: int, n: int, k: int, **options: Any) -> NodeCase:
+    """The scales are powers of two, so that every runtime must round alike."""
+
+    def oracle(*values: np.ndarray) -> np.ndarray:
+        a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = values
+        scaled = _exact_sums(a, b, a_zero, b_zero) * (a_scale * b_scale / y_scale)
+        return np.clip(np.rint(scaled) + y_zero, 0, 255).astype(np.uint8)
+
+    inputs = {
+        "a": _bytes(m, k),
+        "a_scale": 2.0**-6,
+        "a_zero_point": np.uint8(128),
+        "b": _bytes(k, n),
+        "b_scale": 2.0**-7,
+        "b_zero_point": np.uint8(127),
+        "y_scale": 0.25,
+        "y_zero_point": np.uint8(125),
+    }
+    return node("QLinearMatMul", inputs, oracle=oracle, **options)
+
+
+def _einsum(
+    variant: str, equation: str, *shapes: tuple[int, ...], k: int, **options: Any
+) -> NodeCase:
+    return node(
+        "Einsum",
+        {f"x{i}": uniform(*shape) for i, shape in enumerate(shapes)},
+        {"equation": equation},
+        variant=variant,
+        oracle=lambda *values: np.einsum(equation, *values, optimize=True),
+        **_sums_of(k),
+        **options,
+    )
+
+
+def _det(count: int, n: int, **options: Any) -> NodeCase:
+    def matrices(rng: np.random.Generator) -> np.ndarray:
+        """Well conditioned, with their rows out of order so that pivoting matters."""
+        near_identity = np.eye(n, dtype=np.float32) + uniform(count, n, n)(rng) / n
+        return np.ascontiguousarray(near_identity[:, rng.permutation(n)])
+
+    return node("Det", {"x": matrices}, rtol=1e-4, **options)
+
+
+def _grouped(tokens: int, groups: int, k: int, n: int, **options: Any) -> NodeCase:
+    def oracle(x: np.ndarray, w: np.ndarray, chosen: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        return (x @ w)[chosen, np.arange(tokens)[:, None]] + bias[chosen]
+
+    inputs = {
+        "input": uniform(tokens, k),
+        "weights": uniform(groups, k, n),
+        "group_indices": integers(tokens, 2, high=groups),
+        "bias": uniform(groups, n),
+    }
+    return node("GroupedMatMul", inputs, oracle=oracle, **_sums_of(k), **options)
+
+
 CASES = [
     node("Gemm", {"a": uniform(7, 9), "b": uniform(9, 19), "c": uniform(19)}, **_sums_of(9)),
     node(
@@ -74,4 +150,19 @@ CASES = [
     _matmul("", (1536, 1536), (1536, 1536), big=True),
     _typed_matmul("FLOAT16", rtol=1e-3, atol=2e-4),
     _typed_matmul("DOUBLE", rtol=1e-12, atol=1e-12),
+    _integer("", 7, 19, 9, "INT8"),
+    _integer("", 512, 512, 512, "UINT8", benchmark=True),
+    _integer("signed", 512, 512, 512, "INT8", benchmark=True),
+    _integer("weights", 128, 1536, 384, "INT8", benchmark=True, constants=("b",)),
+    _integer("one_row", 1, 1024, 1024, "INT8", benchmark=True, constants=("b",)),
+    _quantized(7, 19, 9),
+    _quantized(512, 512, 512, benchmark=True),
+    _einsum("", "...ii,ij,k->...kj", (2, 4, 4), (4, 5), (3,), k=4),
+    _einsum("", "bqhd,bkhd->bhqk", (4, 128, 8, 64), (4, 128, 8, 64), k=64, benchmark=True),
+    _einsum("matrices", "ik,jk->ij", (384, 512), (384, 512), k=512, benchmark=True),
+    _det(3, 5),
+    _det(1024, 16, benchmark=True),
+    _det(16, 96, variant="large", benchmark=True),
+    _grouped(5, 3, 9, 7),
+    _grouped(256, 8, 256, 512, benchmark=True),
 ]

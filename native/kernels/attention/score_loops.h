@@ -1,0 +1,22 @@
+// What happens to a row of attention scores, in place. T is float or double.
+#pragma once
+
+#include "core/isa.h"
+
+namespace onnx_light {
+
+template <class T>
+struct ScoreLoops {
+  void (*cap)(T* scores, int64_t count, T softcap);
+  // A masked score becomes -infinity, even if it was NaN.
+  void (*add_mask)(T* scores, int64_t count, const T* mask);
+  void (*select)(T* scores, int64_t count, const uint8_t* allowed);
+  // Each score becomes exp(score - the largest), and their sum is returned. If all are -infinity,
+  // all become zero.
+  T (*exponentiate)(T* scores, int64_t count);
+  void (*scale)(T* values, int64_t count, T factor);
+};
+
+OL_SIMD_DECLARE(template <class T> const ScoreLoops<T>& score_loops());
+
+}  // namespace onnx_light
