@@ -108,20 +108,20 @@ class Timeline:
         return max(b - a for times in ends for a, b in itertools.pairwise(times))
 
 
+def make_task(number: int, cpu_id: str, case: str, repeat: int) -> Task:
+    return Task(
+        id=f"task-{number}",
+        run_id="benchmark",
+        case=CaseRef(name=case, source="builtin"),
+        trials=(Trial(Cell(case, 0, cpu_id, round=number)),),
+        limits=Limits(repeat=repeat, warmup=0, max_repeat_time=30, timeout=60, fit_timeout=False),
+    )
+
+
 def run_tasks(client: Client, count: int, case: str = SMALLEST_CASE, repeat: int = 1) -> Timeline:
     alive = client.workers()
     cpu_id = alive[0].cpu.id
-    limits = Limits(repeat=repeat, warmup=0, max_repeat_time=30, timeout=60, fit_timeout=False)
-    tasks = (
-        Task(
-            id=f"task-{number}",
-            run_id="benchmark",
-            case=CaseRef(name=case, source="builtin"),
-            trials=(Trial(Cell(case, 0, cpu_id, round=number)),),
-            limits=limits,
-        )
-        for number in range(count)
-    )
+    tasks = (make_task(number, cpu_id, case, repeat) for number in range(count))
     timeline = Timeline(sum(worker.slots for worker in alive), [], [], 0)
     for results in Dispatcher(client, print).run({cpu_id: tasks}):
         completed = [m for r in results for m in r.measurements if m.status == "completed"]

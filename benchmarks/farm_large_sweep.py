@@ -1,14 +1,13 @@
 """The real `backend` command on 5,000 and 50,000 tasks: memory, time and rows per second.
 
-To find the collector's own limit, a stand-in for 256 slots answers each task at once with a row of
-100 samples. With --real-workers a worker measures them instead, which takes minutes.
+To find the collector's own limit, a stand-in for 256 slots answers each task at once with a copy of
+one real row. With --real-workers a worker measures them instead, which takes minutes.
 Needs redis-server.
 """
 
 import argparse
 import multiprocessing
 import os
-import random
 import subprocess
 import sys
 import tempfile
@@ -19,10 +18,21 @@ from pathlib import Path
 
 import msgspec
 import redis
-from farm_common import COMMAND, private_redis, show, wait_for_workers, workers
+from farm_common import (
+    COMMAND,
+    SMALLEST_CASE,
+    make_task,
+    private_redis,
+    show,
+    wait_for_workers,
+    workers,
+)
 
 from onnx_light.cases.selection import select_cases
+from onnx_light.machine.topology import allowed_cores
 from onnx_light.measure.host import describe_worker, resolve_isa
+from onnx_light.measure.supervisor import Slot, run_task
+from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.run import CaseQuery
 from onnx_light.records.task import Measurement, Task, TaskResult
 from onnx_light.tasks.messages import Finished, Presence, Started, encode_reply, session_of
@@ -38,27 +48,21 @@ CASES = 50
 SLOTS = 256
 
 
-def invented_result(task: Task) -> TaskResult:
-    latency = random.uniform(1e-6, 2e-6)
-    measurement = Measurement(
-        cell=task.trials[0].cell,
-        status="completed",
-        verified=True,
-        uses_kernel=True,
-        input_shapes=[{"x": [3, 4, 5]}],
-        case_hash="0" * 32,
-        total_seconds=0.01,
-        iteration_seconds=[latency + sample * 1e-9 for sample in range(100)],
-        host="stand-in",
-        pid=1,
-        cores=[0],
-    )
-    return TaskResult(task_id=task.id, run_id=task.run_id, measurements=[measurement])
+def measure_once(cpu: CpuDescriptor, samples: int) -> Measurement:
+    task = make_task(0, cpu.id, SMALLEST_CASE, samples)
+    (measurement,) = run_task(task, Slot(allowed_cores()[:1], cpu.isa)).measurements
+    return msgspec.structs.replace(measurement, uses_kernel=True)
 
 
-def answer_at_once(url: str) -> None:
+def copied_result(task: Task, measurement: Measurement) -> TaskResult:
+    copy = msgspec.structs.replace(measurement, cell=task.trials[0].cell)
+    return TaskResult(task_id=task.id, run_id=task.run_id, measurements=[copy])
+
+
+def answer_at_once(url: str, samples: int) -> None:
     info = describe_worker("stand-in", [(0,)] * SLOTS, resolve_isa(None), probe=False)
-    client = redis.Redis.from_url(url)
+    measurement = measure_once(info.cpu, samples)
+    client = redis.Redis.from_url(url, socket_timeout=None)
     client.set(worker_key(info.name), msgspec.json.encode(Presence(info)))
     client.sadd(WORKERS_KEY, info.name)
     queue = queue_key(info.versions["build"], info.cpu.id)
@@ -68,15 +72,15 @@ def answer_at_once(url: str) -> None:
         for message in map(msgspec.json.decode, [first, *(client.rpop(queue, SLOTS) or ())]):
             ticket = message["headers"]["id"]
             task = msgspec.json.decode(msgspec.json.decode(message["body"])[0][0], type=Task)
-            session, finished = session_of(ticket), Finished(ticket, invented_result(task))
+            session, result = session_of(ticket), copied_result(task, measurement)
             batch.rpush(starts_key(session), encode_reply(Started(ticket, info.name)))
-            batch.rpush(replies_key(session), encode_reply(finished))
+            batch.rpush(replies_key(session), encode_reply(Finished(ticket, result)))
         batch.execute()
 
 
 @contextmanager
-def stand_in(url: str) -> Iterator[None]:
-    process = multiprocessing.Process(target=answer_at_once, args=(url,))
+def stand_in(url: str, samples: int) -> Iterator[None]:
+    process = multiprocessing.Process(target=answer_at_once, args=(url, samples))
     process.start()
     try:
         wait_for_workers(url, 1)
@@ -113,9 +117,11 @@ def sweep(url: str, tasks: int) -> tuple[float, float]:
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--real-workers", action="store_true")
-    real = parser.parse_args().real_workers
+    parser.add_argument("--samples", type=int, default=100, help="in each row of the stand-in")
+    arguments = parser.parse_args()
+    real = arguments.real_workers
     flags = ("--threads", 1, "--max-tasks-per-child", 0)
-    with private_redis() as url, workers(url, flags) if real else stand_in(url):
+    with private_redis() as url, workers(url, flags) if real else stand_in(url, arguments.samples):
         small, _ = sweep(url, 5_000)
         large, megabytes = sweep(url, 50_000)
     met = [

@@ -50,6 +50,9 @@ def serve_farm(
     broker = RedisBroker(parse_broker_url(url))
     broker.check()
     lock_folder()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for name in ("onnx_light", "celery.apps.worker"):
+        logging.getLogger(name).setLevel(logging.INFO)
     worker = describe_worker(_new_name(), cores, isa, probe=True)
     _log.info(
         "%s joins %s as %s, with %d slot(s) on cores %s.",

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from onnx_light.cli.options import Broker, Json, require_broker
+from onnx_light.errors import UsageError
 
 __all__ = ["worker"]
 
@@ -65,8 +66,6 @@ def worker(
     """
     url = require_broker(broker)
 
-    import logging
-
     from onnx_light.cli.console import print_json
     from onnx_light.machine.topology import allowed_cores, parse_core_list, split_into_slots
     from onnx_light.measure.host import resolve_isa
@@ -74,10 +73,14 @@ def worker(
     from onnx_light.tasks.worker import serve_farm
 
     require_fresh_build()
-    own_cores = allowed_cores() if cores is None else parse_core_list(cores)
+    allowed = allowed_cores()
+    own_cores = allowed if cores is None else parse_core_list(cores)
+    if not set(own_cores) <= set(allowed):
+        raise UsageError(
+            f"--cores {cores} names cores that this process may not use. "
+            f"Choose from {','.join(map(str, allowed))}."
+        )
     slots = split_into_slots(own_cores, threads or len(own_cores))
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    for name in ("onnx_light", "celery.apps.worker"):
-        logging.getLogger(name).setLevel(logging.INFO)
+    isa = resolve_isa(isa)
     on_join = print_json if as_json else None
-    raise typer.Exit(serve_farm(url, slots, resolve_isa(isa), max_tasks_per_child, on_join))
+    raise typer.Exit(serve_farm(url, slots, isa, max_tasks_per_child, on_join))

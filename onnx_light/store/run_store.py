@@ -99,7 +99,7 @@ class RunStore:
         decode = msgspec.json.Decoder(Measurement).decode
         with self._reading():
             rows = self._db.execute("SELECT json FROM measurements WHERE stage = ?", (stage,))
-            return {m.cell: m for m in (decode(body) for (body,) in rows)}
+            return {m.cell: _compact(m) for m in (decode(body) for (body,) in rows)}
 
     def counts(self) -> dict[str, int]:
         """The grid's measurements by status."""
@@ -135,3 +135,10 @@ class RunStore:
             raise StoreWriteError(
                 f"Cannot write to {self.path}: {error}. Free some space there."
             ) from None
+
+
+def _compact(measurement: Measurement) -> Measurement:
+    """Let equal samples share one float. A quick kernel repeats a few readings of the clock."""
+    samples, shared = measurement.iteration_seconds, dict[float, float]()
+    samples[:] = map(shared.setdefault, samples, samples)
+    return measurement
