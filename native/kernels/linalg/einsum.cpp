@@ -59,7 +59,9 @@ Labels without(const Labels& labels, const Labels& others) {
   return filtered(labels, others, false);
 }
 Labels joined(Labels first, const Labels& second) {
-  first.append(without(second, first));
+  for (int64_t label : second) {
+    if (!first.contains(label)) first.push_back(label);
+  }
   return first;
 }
 

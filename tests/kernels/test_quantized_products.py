@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from onnx_light.cases.builtin.inputs import numpy_type
+from support.kernels import check_node, run_node
+
+SIZES = (0, 1, 1, 2, 5, 6, 7, 15, 16, 17, 33, 64, 65, 129)
+EXACT = {"rtol": 0, "atol": 0}
+
+
+def any_bytes(rng, shape, dtype):
+    limits = np.iinfo(dtype)
+    return np.asarray(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+
+
+def random_operands(rng):
+    """A, B, and the shapes of their scales and zero points."""
+    m, n, k = rng.choice(SIZES, 3)
+    left, right = ([(), (), (2,), (3, 1)][i] for i in rng.integers(4, size=2))
+    a = any_bytes(rng, (*left, m, k), rng.choice(["int8", "uint8"]))
+    b = any_bytes(rng, (*right, k, n), rng.choice(["int8", "uint8"]))
+    return (
+        a,
+        b,
+        [(), (1,), (*left, m, 1)][rng.integers(3)],
+        [(), (n,), (*right, 1, n)][rng.integers(3)],
+    )
+
+
+def exact_sums(a, a_zero, b, b_zero):
+    return ((a.astype(np.int64) - a_zero) @ (b.astype(np.int64) - b_zero)).astype(np.int32)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_matmul_integer_is_exact_for_any_signs_and_zero_points(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(30):
+        a, b, per_a, per_b = random_operands(rng)
+        a_zero, b_zero = any_bytes(rng, per_a, a.dtype), any_bytes(rng, per_b, b.dtype)
+        check_node(
+            "MatMulInteger",
+            {"a": a, "b": b, "a_zero": a_zero, "b_zero": b_zero},
+            constants=[(), ("b",), ("b", "b_zero")][rng.integers(3)],
+            expected=[exact_sums(a, a_zero, b, b_zero)],
+            **EXACT,
+        )
+
+
+@pytest.mark.parametrize("constants", [(), ("b",)])
+@pytest.mark.parametrize("rows", [1, 7])
+def test_extreme_bytes_do_not_saturate(rows, constants):
+    a, b = np.full((rows, 1100), 255, np.uint8), np.full((1100, 300), -128, np.int8)
+    expected = [np.full((rows, 300), 255 * -128 * 1100, np.int32)]
+    check_node("MatMulInteger", {"a": a, "b": b}, constants=constants, expected=expected, **EXACT)
+
+
+def test_a_vector_of_zero_points_for_a_belongs_to_its_rows():
+    rng = np.random.default_rng(0)
+    a, b, zero = (any_bytes(rng, shape, "uint8") for shape in [(4, 4), (4,), (4,)])
+    expected = [exact_sums(a, zero[:, None], b, 0)]
+    check_node("MatMulInteger", {"a": a, "b": b, "zero": zero}, expected=expected, **EXACT)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_qlinear_matmul_rounds_and_saturates_as_the_reference_does(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(30):
+        a, b, per_a, per_b = random_operands(rng)
+        inputs = {
+            "a": a,
+            "a_scale": np.asarray(rng.uniform(0.01, 0.03, per_a), np.float32),
+            "a_zero": any_bytes(rng, per_a, a.dtype),
+            "b": b,
+            "b_scale": np.asarray(rng.uniform(0.01, 0.03, per_b), np.float32),
+            "b_zero": any_bytes(rng, per_b, b.dtype),
+            "y_scale": np.array(0.3, np.float32),
+            "y_zero": any_bytes(rng, (), rng.choice(["int8", "uint8"])),
+        }
+        constants = [(), ("b", "b_zero")][rng.integers(2)]
+        check_node(
+            "QLinearMatMul", inputs, constants=constants, opset=int(rng.choice([10, 21])), **EXACT
+        )
+
+
+@pytest.mark.parametrize("result", ["FLOAT8E5M2", "INT8"])
+def test_qlinear_matmul_takes_8_bit_floats(result):
+    rng = np.random.default_rng(0)
+    a, b = (
+        rng.integers(-4, 5, shape).astype(numpy_type("FLOAT8E4M3FN")) for shape in [(3, 5), (5, 4)]
+    )
+    half, one = np.array(0.5, np.float32), np.ones((), a.dtype)
+    inputs = {"a": a, "sa": half, "za": one, "b": b, "sb": half, "zb": one, "sy": half}
+    inputs["zy"] = np.zeros((), numpy_type(result))
+    real = (a.astype(float) - 1) @ (b.astype(float) - 1) / 2
+    expected = (np.rint(real) if result == "INT8" else real).astype(numpy_type(result))
+    check_node("QLinearMatMul", inputs, expected=[expected], **EXACT)
+
+
+def test_zero_points_of_the_wrong_length_raise():
+    a, zero = np.ones((4, 4), np.uint8), np.ones(3, np.uint8)
+    with pytest.raises(ValueError, match="broadcast"):
+        run_node("MatMulInteger", {"a": a, "b": a, "a_zero": None, "b_zero": zero})
