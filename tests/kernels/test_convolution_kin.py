@@ -42,14 +42,14 @@ def test_conv_transpose_agrees_with_onnxruntime(seed):
     check_node("ConvTranspose", inputs, attributes | {"group": group}, **options)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_col2im_agrees_with_onnxruntime(seed):
+@pytest.mark.parametrize("seed", range(8))
+def test_col2im_agrees_with_the_reference(seed):
     rng = np.random.default_rng(seed)
     sizes, kernel, attributes = geometry(rng, 2 + seed % 2)
     blocks = np.prod(output_sizes(sizes, kernel, attributes))
     x = floats(rng, 2, 3 * np.prod(kernel), blocks)
     inputs = {"x": x, "image": np.array(sizes), "block": np.array(kernel)}
-    check_node("Col2Im", inputs, attributes, expected="onnxruntime")
+    check_node("Col2Im", inputs, attributes)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,4 +1,26 @@
 // ConvTranspose and Col2Im, which both add patches back into an image.
+#include "simd/vec.h"
+
+namespace onnx_light {
+
+OL_SIMD_DECLARE(template <class T>
+                void add_spaced(const T* source, int64_t count, T* target, int64_t step));
+
+template <class T>
+void OL_ISA::add_spaced(const T* source, int64_t count, T* target, int64_t step) {
+  int64_t i = 0;
+  for (; step == 1 && i + kLanes<T> <= count; i += kLanes<T>)
+    store(target + i, load(target + i) + load(source + i));
+  for (; i < count; ++i) target[i * step] += source[i];
+}
+
+template void OL_ISA::add_spaced(const float*, int64_t, float*, int64_t);
+template void OL_ISA::add_spaced(const double*, int64_t, double*, int64_t);
+template void OL_ISA::add_spaced(const int64_t*, int64_t, int64_t*, int64_t);
+
+}  // namespace onnx_light
+
+#if OL_ONCE
 #include "kernels/convolution/convolve.h"
 
 namespace onnx_light {
@@ -6,7 +28,7 @@ namespace {
 
 // `patches` has a row for each tap and a column for each of the window's outputs.
 template <class T>
-void add_patches(const Window& w, const T* patches, T* plane) {
+void add_patches(Isa isa, const Window& w, const T* patches, T* plane) {
   const int64_t last = w.rank() - 1, width = w.output[last], stride = w.strides[last];
   Shape tap = Shape::filled(w.rank(), 0), row = tap;
   do {
@@ -22,8 +44,9 @@ void add_patches(const Window& w, const T* patches, T* plane) {
         if (at < 0 || at >= w.input[axis]) break;
         offset = (offset + at) * w.input[axis + 1];
       }
-      if (axis == last) {
-        for (int64_t i = begin; i < end; ++i) plane[offset + shift + i * stride] += patches[i];
+      if (axis == last && begin < end) {
+        OL_SIMD(isa, add_spaced<T>)(patches + begin, end - begin,
+                                    plane + (offset + shift + begin * stride), stride);
       }
       patches += width;
     } while (advance(row, w.output, last));
@@ -31,12 +54,12 @@ void add_patches(const Window& w, const T* patches, T* plane) {
 }
 
 template <class T>
-void make_planes(const Window& w, const T* patches, const T* initial, int64_t begin, int64_t end,
-                 T* planes) {
+void make_planes(Isa isa, const Window& w, const T* patches, const T* initial, int64_t begin,
+                 int64_t end, T* planes) {
   const int64_t size = w.input.product(), per_plane = w.kernel.product() * w.output.product();
   for (int64_t plane = begin; plane < end; ++plane) {
     std::fill_n(planes + plane * size, size, initial ? initial[plane] : T{});
-    if (per_plane) add_patches(w, patches + plane * per_plane, planes + plane * size);
+    if (per_plane) add_patches(isa, w, patches + plane * per_plane, planes + plane * size);
   }
 }
 
@@ -68,8 +91,8 @@ void run_conv_transpose(Context& ctx) {
                     GemmTuning::of(ctx));
       T* planes = y.data<T>() + image * (y.size() / y.dim(0));
       share_out(ctx, filters, patches.size(), [&](int64_t begin, int64_t end) {
-        make_planes(window, patches.data<T>(), bias ? bias->data<T>() : nullptr, begin, end,
-                    planes);
+        make_planes(ctx.isa(), window, patches.data<T>(), bias ? bias->data<T>() : nullptr, begin,
+                    end, planes);
       });
     }
   });
@@ -92,7 +115,7 @@ void run_col2im(Context& ctx) {
   dispatch<float, double, int64_t>(type, [&]<class T>() {
     if (y.size() == 0) return;
     ctx.parallel_for(x.dim(0) * channels, taps * x.dim(2), [&](int64_t begin, int64_t end) {
-      make_planes<T>(window, patches.data<T>(), nullptr, begin, end, y.data<T>());
+      make_planes<T>(ctx.isa(), window, patches.data<T>(), nullptr, begin, end, y.data<T>());
     });
   });
   ctx.set_output(0, ctx.cast(y, type == DType::Int64 ? x.dtype() : type));
@@ -110,3 +133,4 @@ OL_REGISTER(KernelDef("Col2Im", 18)
 
 }  // namespace
 }  // namespace onnx_light
+#endif
