@@ -1,21 +1,10 @@
 // Gather, GatherElements, GatherND and ReverseSequence.
 #include "kernels/indexing/gather.h"
 
-#include "kernels/indexing/positions.h"
 #include "kernels/shape/mover.h"
 
 namespace onnx_light {
 namespace {
-
-void gather_located(const NodeScope& scope, const Tensor& x, Locator locate, int64_t rows,
-                    int64_t width, Tensor& y) {
-  scope.parallel_for(rows, width, [&](int64_t begin, int64_t end) {
-    const Mover mover(scope, y);
-    for_each_located(locate, begin, end, [&](int64_t first, int64_t count, int64_t* positions) {
-      mover.gather_rows(x.raw(), positions, element_at(y, first * width), count, width);
-    });
-  });
-}
 
 void run_gather(Context& ctx) {
   const Tensor &x = ctx.input(0), &indices = ctx.input(1);
@@ -89,6 +78,16 @@ OL_REGISTER(
 OL_REGISTER(KernelDef("ReverseSequence", 10).types(kAllTypes).parallel().run(run_reverse_sequence));
 
 }  // namespace
+
+void gather_located(const NodeScope& scope, const Tensor& x, Locator locate, int64_t rows,
+                    int64_t width, Tensor& y) {
+  scope.parallel_for(rows, width, [&](int64_t begin, int64_t end) {
+    const Mover mover(scope, y);
+    for_each_located(locate, begin, end, [&](int64_t first, int64_t count, int64_t* positions) {
+      mover.gather_rows(x.raw(), positions, element_at(y, first * width), count, width);
+    });
+  });
+}
 
 void gather_along_axis(const NodeScope& scope, const Tensor& x, const AroundAxis& axis,
                        const int64_t* positions, int64_t count, Tensor& y) {

@@ -16,9 +16,7 @@ __all__ = ["CASES"]
 _Shape = tuple[int, ...]
 _SQUARE = (2048, 2048)
 
-
-def _benchmark(*arguments: Any, **options: Any) -> NodeCase:
-    return node(*arguments, benchmark=True, **options)
+_benchmark = partial(node, benchmark=True)
 
 
 def _distinct(shape: _Shape, axis: int, extent: int) -> Input:

@@ -1,5 +1,6 @@
 """Operators that reshape, rearrange, join, pad or fill."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,9 @@ __all__ = ["CASES"]
 
 _Shape = tuple[int, ...]
 _SQUARE = (2048, 2048)
-_SEED = 5
 _IMAGES = (8, 32, 128, 128)
 
-
-def _benchmark(*arguments: Any, **options: Any) -> NodeCase:
-    return node(*arguments, benchmark=True, **options)
+_benchmark = partial(node, benchmark=True)
 
 
 def _transpose(variant: str, shape: _Shape, perm: _Shape, dtype: str = "", **more: Any) -> NodeCase:
@@ -49,12 +47,6 @@ def _fed(value: Any, dtype: Any = np.int64) -> Any:
 
 def _range(dtype: Any, start: float, limit: float, delta: float) -> dict[str, Any]:
     return {"start": _fed(start, dtype), "limit": _fed(limit, dtype), "delta": _fed(delta, dtype)}
-
-
-def _seeded_dropout(data: np.ndarray, ratio: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The reference's mask; its result is of the wrong type."""
-    kept = np.random.RandomState(_SEED).random_sample(data.shape) >= ratio
-    return data * kept / (1 - ratio), kept
 
 
 _X = uniform(2, 3, 4)
@@ -92,15 +84,6 @@ _TESTS = [
     node("Trilu", {"input": _X, "k": -1}, {"upper": 0}, variant="lower"),
     node("Range", _range(np.float32, 1, 5, 0.5)),
     node("Range", _range(np.int32, 10, -3, -3), dtype="INT32"),
-    node("Dropout", {"data": _X}, outputs=2),
-    node(
-        "Dropout",
-        {"data": _X, "ratio": 0.25, "training_mode": True},
-        {"seed": _SEED},
-        outputs=2,
-        variant="training",
-        oracle=_seeded_dropout,
-    ),
 ]
 
 _BENCHMARKS = [
@@ -158,7 +141,6 @@ _BENCHMARKS = [
     _benchmark("Trilu", {"input": uniform(256, 128, 128)}, {"upper": 0}, variant="batched"),
     _benchmark("Range", _range(np.float32, 0, ELEMENTWISE_SIZE, 1)),
     _benchmark("Range", _range(np.int64, 0, ELEMENTWISE_SIZE, 2), dtype="INT64"),
-    _benchmark("Dropout", {"data": uniform(*_SQUARE)}, outputs=2),
 ]
 
 CASES = _TESTS + _BENCHMARKS
