@@ -23,6 +23,10 @@ find_package(Threads REQUIRED)
 include_directories(.)
 # Signed overflow wraps, as it does in ONNX's reference. No flag here changes a rounded result.
 add_compile_options(-Wall -Wextra -Wno-psabi -fwrapv -fno-math-errno -fno-trapping-math)
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # Vector masks are combined with & and |, never with && and ||.
+  add_compile_options(-Wno-bitwise-conditional-parentheses -Wno-bitwise-instead-of-logical)
+endif()
 if(ONNX_LIGHT_WERROR)
   add_compile_options(-Werror)
 endif()

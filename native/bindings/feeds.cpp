@@ -25,6 +25,13 @@ Tensor read_plain(py::handle object, DType type) {
   OL_CHECK(keeps_kind || given.size() == 0, "expected ", type, ", not ", given.dtype());
   Tensor result(type, given.shape());
   convert(given.dtype(), given.raw(), type, result.raw(), given.size());
+  if (given.dtype() == DType::Int64 && !(kFloats | kTinyFloats).contains(type)) {
+    const Shape wanted = given.to_ints(), held = result.to_ints();
+    for (int64_t i = 0; i < wanted.size(); ++i) {
+      OL_CHECK(held[i] == wanted[i] && (wanted[i] >= 0 || type != DType::UInt64), wanted[i],
+               " does not fit in ", type);
+    }
+  }
   return result;
 }
 

@@ -17,6 +17,19 @@ To convert_one(From value) {
   return static_cast<To>(value);
 }
 
+// Few CPUs convert vectors of 64-bit integers, but their values nearly always fit in 32 bits.
+// Returns how many it has done: all whole vectors up to the first value that does not fit.
+int64_t small_int64s_to_floats(const int64_t* in, float* out, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes<float> <= count; i += kLanes<float>) {
+    const Ints a = bit_cast<Ints>(load(in + i)), b = bit_cast<Ints>(load(in + i + kLanes<int64_t>));
+    const Ints low = even_lanes(a, b);
+    if (any(odd_lanes(a, b) != low >> 31)) break;
+    store(out + i, convert_lanes<float>(low));
+  }
+  return i;
+}
+
 template <class From, class To>
 void convert_loop(const void* source, void* target, int64_t count) {
   // Booleans are bytes here: they vectorise, and any byte other than zero is true.
@@ -32,7 +45,11 @@ void convert_loop(const void* source, void* target, int64_t count) {
   } else if constexpr (std::is_same_v<From, bool> || std::is_same_v<To, bool>) {
     for (int64_t i = 0; i < count; ++i) out[i] = static_cast<Out>(int32_t{in[i] != 0});
   } else {
-    for (int64_t i = 0; i < count; ++i) out[i] = convert_one<To>(in[i]);
+    int64_t i = 0;
+    if constexpr (std::is_same_v<From, int64_t> && std::is_same_v<To, float>) {
+      i = small_int64s_to_floats(in, out, count);
+    }
+    for (; i < count; ++i) out[i] = convert_one<To>(in[i]);
   }
 }
 

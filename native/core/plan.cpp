@@ -4,6 +4,7 @@
 
 #include "core/buffer.h"
 #include "core/liveness.h"
+#include "core/streaming.h"
 #include "core/thread_pool.h"
 
 namespace onnx_light {
@@ -178,10 +179,14 @@ void Plan::detach(Value& value) const {
     const Tensor& shared = value.tensor();
     Tensor own(shared.dtype(), shared.shape());
     const int64_t tasks = own.bytes() < 4 * kDefaultMinimumElements ? 1 : environment_.threads;
+    const bool streams = own.dtype() != DType::String && pays_to_stream(2 * own.bytes());
     run_on_pool(environment_.threads, tasks, [&](int64_t task, int) {
       const int64_t begin = own.size() * task / tasks, end = own.size() * (task + 1) / tasks;
       const int64_t offset = begin * own.item_size();
-      copy_elements(own.dtype(), shared.raw() + offset, own.raw() + offset, end - begin);
+      const char* source = shared.raw() + offset;
+      if (!streams) return copy_elements(own.dtype(), source, own.raw() + offset, end - begin);
+      stream_bytes(environment_.isa, source, own.raw() + offset, (end - begin) * own.item_size());
+      end_streaming();
     });
     value = std::move(own);
   }

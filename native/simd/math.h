@@ -50,37 +50,33 @@ OL_INLINE Floats exp_nonpositive(Floats x) {
   return fma(expm1_r, scale, scale);
 }
 
-// 1 / (1 + e^-x), accurate relative to its result. Those below 1e-38 may be flushed to zero.
+// For -126 <= x <= 0, to within two units in the last place. Cheaper than exp.
+OL_INLINE Floats rough_exp2(Floats x) {
+  constexpr float kRounder = 0x1.8p23f + 127;  // With the exponent's bias, one shift makes 2^n.
+  const Floats shifted = x + kRounder, r = x - (shifted - kRounder);
+  return polynomial(r, 1.0f, 0.693147f, 0.24022245f, 0.05550708f, 0.009671361f, 0.0013270897f) *
+         bit_cast<Floats>(bit_cast<Vec<uint32_t>>(shifted) << 23);
+}
+
+// 1 / (1 + e^-x), with both sides scaled so that e^-x is finite wherever the result is not zero.
 OL_INLINE Floats sigmoid(Floats x) {
-  // With the exponent's bias in the rounder, one shift makes 2^n; 2^128 comes out as infinity.
-  constexpr float kRounder = 0x1.8p23f + 127;
-  x = min(splat(80.0f), max(splat(-89.0f), x));
+  constexpr float kScale = 0x1p-24f, kRounder = 0x1.8p23f + 127 - 24;
+  x = min(splat(60.0f), max(splat(-105.3f), x));
   const Floats shifted = fma(x, splat(-0x1.715476p0f), splat(kRounder)), n = shifted - kRounder;
   const Floats r = fma(n, splat(-0x1.7f7d1cp-20f), fma(n, splat(-0x1.62e4p-1f), -x));
   const Floats e_r =
       polynomial(r, 1.0f, 0.999999702f, 0.499991506f, 0.166676357f, 0.0418979302f, 0.00829031505f);
-  return 1.0f / fma(e_r, bit_cast<Floats>(bit_cast<Vec<uint32_t>>(shifted) << 23), splat(1.0f));
+  return kScale / fma(e_r, bit_cast<Floats>(bit_cast<Vec<uint32_t>>(shifted) << 23), splat(kScale));
 }
 
-// x P(x^2) / Q(x^2), a minimax fit, for a function that is odd and within rounding of 1 from
-// `limit` on.
-template <class Numerator, class Denominator>
-OL_INLINE Floats saturating_ratio(Floats x, float limit, Numerator p, Denominator q) {
-  const Floats s = min(splat(limit * limit), x * x);
-  // Past the limit only the factor x grows, which drives the quotient to the clamp.
-  const Floats ratio = x * p(s) / q(s);
-  return min(splat(1.0f), max(splat(-1.0f), ratio));
-}
-
+// x P(x^2) / Q(x^2), a minimax fit. Past 9 only the factor x grows, and drives it to the clamp.
 OL_INLINE Floats tanh(Floats x) {
-  return saturating_ratio(
-      x, 9.0f,
-      [](Floats s) {
-        return polynomial(s, 1.0f, 0.133839801f, 0.00349899614f, 2.0661264e-05f, 1.34198244e-08f);
-      },
-      [](Floats s) {
-        return polynomial(s, 1.0f, 0.46717301f, 0.0258902069f, 0.000329103845f, 7.80473044e-07f);
-      });
+  const Floats s = min(splat(81.0f), x * x);
+  const Floats p =
+      polynomial(s, 1.0f, 0.133839801f, 0.00349899614f, 2.0661264e-05f, 1.34198244e-08f);
+  const Floats q =
+      polynomial(s, 1.0f, 0.46717301f, 0.0258902069f, 0.000329103845f, 7.80473044e-07f);
+  return min(splat(1.0f), max(splat(-1.0f), x * p / q));
 }
 
 // ln(1 + f) + exponent * ln 2, for 1 + f in [2/3, 4/3].
@@ -102,17 +98,25 @@ OL_INLINE Floats log(Floats x) {
   return (x > 0) & (x < kInfinity) ? result : special;
 }
 
+// Far out it is 1 - erfc, because models compute 1 + erf(x), which magnifies any error near -1.
 OL_INLINE Floats erf(Floats x) {
-  return saturating_ratio(
-      x, 3.92f,
-      [](Floats s) {
-        return polynomial(s, 1.12837923f, 0.189879745f, 0.0526793376f, 0.00374284806f,
-                          0.000284339359f, 2.05388301e-06f);
-      },
-      [](Floats s) {
-        return polynomial(s, 1.0f, 0.501609504f, 0.113891475f, 0.0149240242f, 0.00115693384f,
-                          3.81022764e-05f);
-      });
+  const Floats a = min(splat(4.0f), abs(x));
+  const Floats ratio_less_one = polynomial(a * a, 0.12837912f, -0.37612325f, 0.11280175f,
+                                           -0.026711227f, 0.004917484f, -0.00056312163f);
+  const Floats log2_erfc = polynomial(a - 1.0f, -2.6684167f, -3.8072214f, -1.2164017f,
+                                      -0.059698775f, 0.013946043f, -0.002376722f, 0.0001954792f);
+  return copy_sign(a < 1.0f ? fma(a, ratio_less_one, a) : 1.0f - rough_exp2(log2_erfc), x);
+}
+
+// x times the normal distribution, from the smaller tail so that nothing cancels for negative x.
+OL_INLINE Floats gelu(Floats x) {
+  constexpr float kLastFitted = 6.5f;  // The tail beyond is below 5e-11.
+  const Floats a = min(splat(kLastFitted), abs(x));
+  const Floats log2_tail =
+      polynomial(a, -1.0f, -1.1511093f, -0.45916772f, -0.052625358f, 0.0072494578f, -0.0002708427f,
+                 -0.00013897772f, 3.320289e-05f, -3.2530486e-06f, 1.2413838e-07f);
+  const Floats tail = a >= kLastFitted ? Floats{} : rough_exp2(log2_tail);
+  return x * (x < 0 ? tail : 1.0f - tail);
 }
 
 }  // namespace onnx_light::OL_ISA

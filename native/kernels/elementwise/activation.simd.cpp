@@ -12,12 +12,6 @@ OL_INLINE V clamp_to_unit(V x) {
   return x < 0 ? constant_like(x, 0) : x > 1 ? constant_like(x, 1) : x;
 }
 
-template <class V>
-OL_INLINE V gelu(V x) {
-  const V half = 0.5f * x;
-  return half + half * erf(x * constant_like(x, 0.7071067811865475));
-}
-
 // (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative x.
 template <class V>
 OL_INLINE V gelu_tanh(V x) {

@@ -1,6 +1,7 @@
 // Add, Sub, Mul, Div, Mod and Pow, and the variadic Sum, Mean, Min and Max.
 #include "kernels/elementwise/loops.h"
 #include "simd/math_double.h"
+#include "simd/pow.h"
 
 namespace onnx_light {
 
@@ -41,9 +42,6 @@ OL_INLINE T floored_remainder(T a, T b) {
   return remainder;
 }
 
-OL_INLINE float power(float base, float exponent) { return __builtin_powf(base, exponent); }
-OL_INLINE double power(double base, double exponent) { return __builtin_pow(base, exponent); }
-
 OL_INLINE int64_t power(int64_t base, int64_t exponent) {
   if (exponent < 0) {
     if (base == 0) fail_on_zero_divisor();
@@ -76,7 +74,8 @@ OL_LOOPS(mod) {
   return number_loop(type, [](auto a, auto b) { return floored_remainder(a, b); });
 }
 OL_LOOPS(pow) {
-  return scalar_loop<float, double, int64_t>(type, [](auto a, auto b) { return power(a, b); });
+  if (kFloats.contains(type)) return real_loop(type, [](auto a, auto b) { return pow(a, b); });
+  return scalar_loop<int64_t>(type, [](auto a, auto b) { return power(a, b); });
 }
 OL_LOOPS(cube) {
   return real_loop(type, [](auto x) { return x * x * x; });
@@ -114,6 +113,11 @@ void run_pow(Context& ctx) {
   if (is_real && exponent.size() == 1 && exponent.rank() <= base.rank()) {
     if (exponent.to_double() == 2) return run_map(ctx, mul_loop, {&base, &base});
     if (exponent.to_double() == 3) return run_map(ctx, cube_loop, {&base});
+  }
+  if (compute_type(base.dtype()) == DType::Float && exponent.size() == 1 &&
+      static_cast<float>(exponent.to_double()) == exponent.to_double()) {
+    const Tensor narrowed = ctx.cast(exponent, DType::Float);
+    return run_map(ctx, pow_loop, {&base, &narrowed});
   }
   if (is_real && compute_type(base.dtype()) == compute_type(exponent.dtype())) {
     return run_map(ctx, pow_loop, {&base, &exponent});

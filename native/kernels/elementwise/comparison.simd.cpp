@@ -4,6 +4,7 @@
 namespace onnx_light {
 
 OL_LOOPS(equal) {
+  if (type == DType::Bool) return boolean_loop([](uint8_t a, uint8_t b) { return !a == !b; });
   const auto equal = [](auto a, auto b) { return a == b; };
   return kFloats.contains(type) ? scalar_loop<float, double>(type, equal) : bits_loop(type, equal);
 }

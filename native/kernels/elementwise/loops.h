@@ -1,7 +1,7 @@
 // Turns a formula into the Loop of map.h, in a *.simd.cpp file:
 //
-//   OL_LOOPS(add) { return scalar_loop<float, double>(type, [](auto a, auto b) { return a + b; });
-//   } OL_REGISTER(KernelDef("Add", 7).types(kFloats).parallel().run(run_binary<add_loop>));
+//   OL_LOOPS(add) { return real_loop(type, [](auto a, auto b) { return a + b; }); }
+//   OL_REGISTER(KernelDef("Add", 7).types(kFloats).parallel().run(run_binary<add_loop>));
 #pragma once
 
 #include "kernels/elementwise/loop.h"

@@ -12,6 +12,13 @@ OL_LOOPS(abs) {
 OL_LOOPS(neg) {
   return wrapping_loop(type, [](auto x) { return -x; });
 }
+// Both half types keep their sign in the top bit.
+OL_LOOPS(half_abs) {
+  return scalar_loop<uint16_t>(DType::UInt16, [](auto bits) { return bits & 0x7fff; });
+}
+OL_LOOPS(half_neg) {
+  return scalar_loop<uint16_t>(DType::UInt16, [](auto bits) { return bits ^ 0x8000; });
+}
 // Zero and NaN stay as they are.
 OL_LOOPS(sign) {
   return number_loop(type, []<class T>(T x) { return x > 0 ? T(1) : x < T(0) ? T(-1) : x; });
@@ -61,6 +68,14 @@ OL_LOOPS(shrink) {
 
 namespace onnx_light {
 namespace {
+
+template <LoopFinder Find, LoopFinder FindForHalves>
+void run_on_sign(Context& ctx) {
+  const Tensor& x = ctx.input(0);
+  if (!kHalves.contains(x.dtype())) return run_unary<Find>(ctx);
+  map_bits_into(ctx, FindForHalves(ctx.isa(), x.dtype()), {&x},
+                ctx.output_in_place(0, x.dtype(), x.shape()));
+}
 
 void run_prelu(Context& ctx) {
   const Tensor &x = ctx.input(0), &slope = ctx.input(1);
@@ -113,8 +128,12 @@ void run_clip(Context& ctx) {
 
 constexpr TypeSet kWideIntegers = DType::Int32 | DType::Int64 | DType::UInt32 | DType::UInt64;
 
-OL_REGISTER(KernelDef("Abs", 6).types(kNumbers).parallel().run(run_unary<abs_loop>));
-OL_REGISTER(KernelDef("Neg", 6).types(kFloats | kSigned).parallel().run(run_unary<neg_loop>));
+OL_REGISTER(
+    KernelDef("Abs", 6).types(kNumbers).parallel().run(run_on_sign<abs_loop, half_abs_loop>));
+OL_REGISTER(KernelDef("Neg", 6)
+                .types(kFloats | kSigned)
+                .parallel()
+                .run(run_on_sign<neg_loop, half_neg_loop>));
 OL_REGISTER(KernelDef("Sign", 9).types(kNumbers).parallel().run(run_unary<sign_loop>));
 OL_REGISTER(KernelDef("Floor", 6).types(kFloats).parallel().run(run_unary<floor_loop>));
 OL_REGISTER(KernelDef("Ceil", 6).types(kFloats).parallel().run(run_unary<ceil_loop>));
