@@ -13,6 +13,7 @@ from onnx_light.runtime.inference import with_inferred_types
 from onnx_light.runtime.native import native
 from onnx_light.runtime.registry import INTERNAL_DOMAIN, find_registration
 from onnx_light.runtime.tensors import dense_array, describe_type, register_numpy_types
+from onnx_light.runtime.validation import check_against_schema
 
 __all__ = ["lower"]
 
@@ -104,6 +105,8 @@ class _Lowering:
             return self._call(function, node, inputs, scope, nodes)
         if opset is None:
             raise ValueError(f"{label}: the model imports no opset of its domain.")
+        if not scope.callers:
+            check_against_schema(node, domain, opset, label)
         if lacking := _lacking(node, domain, opset, input_types, output_types):
             if node.op_type not in scope.callers and (
                 function := standard_function(node, domain, opset, input_types)
@@ -144,6 +147,8 @@ class _Lowering:
         scope.values.update(zip(filter(None, call.output), results, strict=True))
 
     def _define(self, name: str, declared: TypeProto, scope: _Scope) -> int:
+        if name in scope.values.maps[0]:
+            raise ValueError(f"The graph defines {name!r} twice. Give each value its own name.")
         containers, _, element_type, shape = describe_type(declared)
         value_id = self.builder.add_value(name, element_type, None if containers else shape)
         scope.values[name] = _Value(value_id, declared)
