@@ -18,15 +18,11 @@ class TfIdfVectorizer : public Kernel {
     OL_CHECK(shortest_ >= 1 && longest_ >= shortest_ && most_skipped_ >= 0,
              "there are no n-grams of length ", shortest_, " to ", longest_, " that skip up to ",
              most_skipped_);
-    const Shape& columns = setup.node().get_ints("ngram_indexes");
-    for (int64_t column : columns) {
+    for (int64_t column : setup.node().get_ints("ngram_indexes")) {
       OL_CHECK(column >= 0, "ngram_indexes cannot hold ", column);
       width_ = std::max(width_, checked_add(column, 1));
     }
-    const int64_t weights = setup.node().get_floats("weights").size();
-    OL_CHECK(weights == 0 || weights >= width_, weights, " weights do not cover ", width_,
-             " outputs");
-    build_tree(setup.node().get_ints("ngram_counts"), columns);
+    build_tree(setup.node());
   }
 
   void run(Context& ctx) const override {
@@ -37,7 +33,6 @@ class TfIdfVectorizer : public Kernel {
     const int64_t length = shape.back(), rows = x.rank() == 2 ? shape[0] : 1;
     shape.back() = width_;
     float* y = ctx.output(0, DType::Float, shape).data<float>();
-    const std::vector<float>& weights = ctx.node().get_floats("weights");
     ctx.parallel_for(rows, length + width_, [&](int64_t row, int64_t end) {
       Scratch<int64_t> tokens(length);
       for (; row < end; ++row) {
@@ -45,25 +40,29 @@ class TfIdfVectorizer : public Kernel {
         std::fill_n(counts, width_, 0.0f);
         tokens_.find(x, row * length, length, tokens.data());
         count_grams(tokens.data(), length, counts);
-        // Weights go by output column, as in ONNX's reference and in onnxruntime.
-        for (int64_t i = 0; mode_ != Mode::Tf && i < width_; ++i) {
-          const float count = mode_ == Mode::Idf ? counts[i] > 0 : counts[i];
-          counts[i] = weights.empty() ? count : count * weights[i];
-        }
       }
     });
   }
 
  private:
   enum class Mode { Tf, Idf, TfIdf };
-  static constexpr int64_t kNoColumn = -1;
+  // What a node of the tree counts for; without a column it is only the start of longer n-grams.
+  struct Gram {
+    int64_t column = -1;
+    float weight = 1;
+  };
 
   int64_t pool_size() const { return tokens_.keys().size(); }
   uint64_t edge(int64_t node, int64_t token) const { return node * (pool_size() + 1) + token; }
 
   // A token's own number is its node; nodes of longer n-grams follow.
-  void build_tree(const Shape& starts, const Shape& columns) {
-    columns_.assign(pool_size() + 1, kNoColumn);
+  void build_tree(const Node& source) {
+    const Shape &starts = source.get_ints("ngram_counts"),
+                &columns = source.get_ints("ngram_indexes");
+    const std::vector<float>& weights = source.get_floats("weights");
+    OL_CHECK(weights.empty() || std::ssize(weights) == columns.size(), "weights must have ",
+             columns.size(), " entries");
+    grams_.resize(pool_size());
     Scratch<int64_t> pool(pool_size());
     tokens_.find(tokens_.keys(), 0, pool_size(), pool.data());
     for (int64_t length = 1, gram = 0; length <= starts.size(); ++length) {
@@ -76,7 +75,8 @@ class TfIdfVectorizer : public Kernel {
       for (int64_t first = begin; first < end; first += length) {
         int64_t node = pool[first];
         for (int64_t i = 1; i < length; ++i) node = add_edge(node, pool[first + i]);
-        columns_[node] = columns[gram++];
+        grams_[node] = {columns[gram], mode_ == Mode::Tf || weights.empty() ? 1 : weights[gram]};
+        ++gram;
       }
     }
   }
@@ -84,15 +84,16 @@ class TfIdfVectorizer : public Kernel {
   int64_t add_edge(int64_t node, int64_t token) {
     int64_t& next = edges_.insert(edge(node, token), HashTable::kExact);
     if (next == HashTable::kMissing) {
-      next = columns_.size();
-      columns_.push_back(kNoColumn);
+      next = grams_.size();
+      grams_.emplace_back();
     }
     return next;
   }
 
   void count_grams(const int64_t* tokens, int64_t length, float* counts) const {
     const auto count = [&](int64_t node) {
-      if (columns_[node] != kNoColumn) ++counts[columns_[node]];
+      const auto [column, weight] = grams_[node];
+      if (column >= 0) counts[column] = mode_ == Mode::Idf ? weight : counts[column] + weight;
     };
     for (int64_t first = 0; first < length; ++first) {
       if (tokens[first] == pool_size()) continue;
@@ -113,7 +114,7 @@ class TfIdfVectorizer : public Kernel {
   int64_t shortest_, longest_, most_skipped_, width_ = 0;
   Vocabulary tokens_;
   HashTable edges_;
-  std::vector<int64_t> columns_;  // For each node.
+  std::vector<Gram> grams_;  // For each node.
 };
 
 OL_REGISTER(KernelDef("TfIdfVectorizer", 9)
