@@ -11,6 +11,8 @@ import sys
 import tempfile
 import time
 
+from targets import show
+
 GENERATE = "from onnx.backend.test.case.node import collect_testcases; collect_testcases(None)"
 MATERIALIZE_TARGET = 1.5
 LISTING_TARGET_SECONDS = 1.0
@@ -22,12 +24,6 @@ def seconds(*arguments: str) -> float:
     return time.perf_counter() - start
 
 
-def show(label: str, value: float, unit: str, target: float) -> bool:
-    met = value <= target
-    print(f"{label:<34}{value:6.2f}{unit}  target {target:g}{unit}  {'met' if met else 'MISSED'}")
-    return met
-
-
 def materializing(scratch: str, rounds: int) -> bool:
     """Both are whole processes, taken in turns."""
     ratios = []
@@ -36,14 +32,16 @@ def materializing(scratch: str, rounds: int) -> bool:
         ours = seconds("-m", "onnx_light", "corpus", "materialize", f"{scratch}/node-{number}")
         print(f"generator alone {alone:.2f} s, corpus materialize {ours:.2f} s")
         ratios.append(ours / alone)
-    return show("materialize ÷ generator", statistics.median(ratios), " ×", MATERIALIZE_TARGET)
+    return show(
+        "materialize ÷ generator", statistics.median(ratios), "×", at_most=MATERIALIZE_TARGET
+    )
 
 
 def listing(label: str, *flags: str) -> bool:
     command = "-m", "onnx_light", "backend", "--list", *flags
     seconds(*command)
     median = statistics.median(seconds(*command) for _ in range(3))
-    return show(label, median, " s", LISTING_TARGET_SECONDS)
+    return show(label, median, "s", at_most=LISTING_TARGET_SECONDS)
 
 
 def main() -> None:

@@ -129,11 +129,3 @@ def run_tasks(client: Client, count: int, case: str = SMALLEST_CASE, repeat: int
         timeline.arrivals += [time.perf_counter()] * len(completed)
     timeline.deliveries = client.orders_made
     return timeline
-
-
-def show(what: str, value: float, unit: str, *, at_most: float = 0, at_least: float = 0) -> bool:
-    """Print a figure against its target, and say whether it meets it."""
-    met = value >= at_least if at_least else value <= at_most
-    target = f"at least {at_least:,g}" if at_least else f"at most {at_most:,g}"
-    print(f"{what:<58} {value:>10,.2f} {unit:<7} {target:<15} {'ok' if met else 'MISSED'}")
-    return met

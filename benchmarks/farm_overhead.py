@@ -3,7 +3,8 @@
 import argparse
 import sys
 
-from farm_common import private_redis, run_tasks, show, workers
+from farm_common import private_redis, run_tasks, workers
+from targets import show
 
 from onnx_light.tasks.connect import PoolOptions, open_client
 

@@ -5,7 +5,8 @@ import statistics
 import sys
 import time
 
-from farm_common import private_redis, run_tasks, show, workers
+from farm_common import private_redis, run_tasks, workers
+from targets import show
 
 from onnx_light.machine.topology import allowed_cores, split_into_slots
 from onnx_light.tasks.connect import PoolOptions, open_client

@@ -10,6 +10,8 @@ import sys
 import tempfile
 import time
 
+from targets import show
+
 from onnx_light.analysis.intervals import geometric_median
 from onnx_light.cases.builtin import builtin_cases
 from onnx_light.records.report import Report
@@ -60,14 +62,6 @@ def slowdown(names: set[str], ours: Parameters, grids: Parameters) -> float:
     return statistics.median(ratios)
 
 
-def show(label: str, values: list[float], target: float) -> bool:
-    typical = statistics.median(values)
-    each = " ".join(f"{value:.3f}" for value in values)
-    verdict = "met" if typical <= target else "MISSED"
-    print(f"{label:<32}{typical:.3f} ({each})  target {target:.3f}  {verdict}")
-    return typical <= target
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--searches", type=int, default=3)
@@ -89,8 +83,15 @@ def main() -> None:
         )
         names = {row.name for row in reports[0].cases}
         losses = [slowdown(names, pick, picks[0]) for pick in picks[1:]]
-    quick = show("halving's time ÷ the grid's", [s / seconds[0] for s in seconds[1:]], TIME_TARGET)
-    good = show("its pick's latency ÷ the grid's", losses, LOSS_TARGET)
+    quick = show(
+        "halving's time ÷ the grid's",
+        statistics.median(seconds[1:]) / seconds[0],
+        "×",
+        at_most=TIME_TARGET,
+    )
+    good = show(
+        "its pick's latency ÷ the grid's", statistics.median(losses), "×", at_most=LOSS_TARGET
+    )
     sys.exit(0 if quick and good else 1)
 
 

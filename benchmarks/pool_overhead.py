@@ -3,7 +3,8 @@
 import argparse
 import sys
 
-from farm_common import run_tasks, show
+from farm_common import run_tasks
+from targets import show
 
 from onnx_light.measure.host import resolve_isa
 from onnx_light.tasks.connect import PoolOptions, open_client

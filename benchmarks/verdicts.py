@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import helper
+from targets import show
 
 from onnx_light.analysis.intervals import geometric_median, median_interval
 from onnx_light.cases.builtin.models import graph_model
@@ -63,8 +64,8 @@ def false_gains(label: str, comparisons: int) -> bool:
     print(f"  the grid alone showed a gain of over 2% in {sum(s > 1.02 for s in apparent)}")
     for warning, rows in warnings.most_common():
         print(f"  rows with the warning {warning[:50]}: {rows}")
-    met = verdicts["faster"] <= FALSE_GAINS_TARGET * comparisons
-    return show(f"identical sets called faster: {verdicts['faster']} of {comparisons}", "3%", met)
+    allowed = FALSE_GAINS_TARGET * comparisons
+    return show("identical sets called faster", verdicts["faster"], "", at_most=allowed)
 
 
 def with_a_competitor(comparisons: int) -> bool:
@@ -122,14 +123,9 @@ def true_gains(scratch: Path, trials: int, rounds: int) -> bool:
     print(f"{dict(verdicts)}; a comparison took {(time.perf_counter() - start) / trials:.1f} s")
     print(f"  confirmed speedups: {' '.join(f'{speedup:.3f}' for speedup in speedups)}")
     if not low <= 1.12 or not high >= 1.08:
-        return show("the gain could not be set to 10% on this machine", "1.10", False)
-    met = verdicts["faster"] >= TRUE_GAINS_TARGET * trials
-    return show(f"true gains confirmed: {verdicts['faster']} of {trials}", "90%", met)
-
-
-def show(figure: str, target: str, met: bool) -> bool:
-    print(f"{figure}  target {target}  {'met' if met else 'MISSED'}\n")
-    return met
+        print("The gain could not be set to 10% on this machine.")
+        return False
+    return show("true gains confirmed", verdicts["faster"], "", at_least=TRUE_GAINS_TARGET * trials)
 
 
 def main() -> None:

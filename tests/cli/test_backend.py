@@ -2,6 +2,7 @@
 
 import csv
 import os
+import sys
 
 import onnx
 import openpyxl
@@ -123,3 +124,15 @@ def test_onnxruntime_is_measured_in_its_own_process_on_the_same_cores_and_data()
     assert ours["speedup_vs_peer"] == pytest.approx(theirs["call_seconds"] / ours["call_seconds"])
     assert ours["call_seconds"] != ours["median_seconds"]
     assert report["peers"][0]["geometric_mean"] == pytest.approx(ours["speedup_vs_peer"])
+
+
+def test_another_environments_build_is_measured_in_paired_rounds():
+    report = run_json(*ONE_CASE, "--against", sys.executable, "--rounds", 3)
+    ours, theirs = report["cases"]
+    assert theirs["runtime"] == "other-build" and theirs["verified"]
+    assert ours["cores"] == theirs["cores"] and len(theirs["round_seconds"]) == 3
+    assert ours["speedup_vs_peer"] == pytest.approx(
+        theirs["median_seconds"] / ours["median_seconds"]
+    )
+    assert report["versions"]["other.build"] == report["versions"]["build"]
+    assert report["build_comparison"]["paired"]

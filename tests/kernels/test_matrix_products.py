@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from support.kernels import check_node, run_node
 
 from onnx_light.cases.builtin.inputs import numpy_type
 from onnx_light.cases.builtin.models import node_model
 from onnx_light.runtime.plan import Plan
 from onnx_light.runtime.registry import available_isas
+from support.kernels import check_node, run_node
 
 # Around the register tiles of every instruction set, and the limits of the skinny paths.
 SIZES = (0, 1, 1, 2, 3, 4, 5, 6, 7, 8, 12, 13, 16, 17, 31, 32, 33, 64, 65, 130, 300)
