@@ -2,7 +2,7 @@
 # The kernels pick their instruction set at run time, so one image serves every CPU of an
 # architecture.
 
-FROM python:3.12-slim-bookworm AS build
+FROM python:3.11-slim-bookworm AS build
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ \
@@ -15,7 +15,7 @@ COPY tasks tasks
 RUN python -m venv /opt/onnx-light \
     && /opt/onnx-light/bin/pip install --no-cache-dir ".[peers]"
 
-FROM python:3.12-slim-bookworm
+FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --no-create-home --home-dir /var/lib/onnx-light farm \
     && install -d -o farm -g farm /var/lib/onnx-light /var/lib/onnx-light/locks \
         /var/lib/onnx-light/state

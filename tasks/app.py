@@ -25,7 +25,6 @@ _SETTINGS = {
     "worker_proc_alive_timeout": 60.0,
     "worker_cancel_long_running_tasks_on_connection_loss": False,
     "broker_connection_retry_on_startup": True,
-    "broker_connection_max_retries": None,
     "broker_channel_error_retry": True,
 }
 

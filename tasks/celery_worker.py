@@ -1,14 +1,16 @@
 """Celery's worker, with a heartbeat that says which tasks it holds."""
 
 import itertools
+import logging
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from celery import signals
 from celery.apps import worker as celery_worker
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker import state
+from celery.worker.consumer import Consumer
 
 from onnx_light.errors import ExitCode
 from onnx_light.measure.host import with_current_tuning
@@ -22,6 +24,25 @@ from onnx_light.tasks.pool import TaskPool
 from onnx_light.tasks.uplink import Uplink
 
 __all__ = ["run_celery_worker"]
+
+_log = logging.getLogger(__name__)
+
+
+class _Consumer(Consumer):
+    def ensure_connected(self, conn: Any) -> Any:
+        # Celery would back off to 30 s, and a run does not wait that long for its workers.
+        pause = Delays.from_environment().check
+        failures = itertools.count()
+
+        def complain_once(error: Exception, _pause: float) -> None:
+            if next(failures) == 0:
+                _log.warning("Cannot connect to the broker; trying every %g s. %s", pause, error)
+
+        pauses = {"interval_start": pause, "interval_step": 0, "interval_max": pause}
+        conn.ensure_connection(complain_once, callback=state.maybe_shutdown, **pauses)
+        if next(failures):
+            _log.info("The broker is back.")
+        return conn
 
 
 class _Worker(celery_worker.Worker):
@@ -43,6 +64,8 @@ def run_celery_worker(
     """Serve until told to stop, and return the exit code. `monitored` feeds Flower and its kin."""
     # Celery's warning about root concerns pickle, which this worker refuses.
     warnings.simplefilter("ignore", SecurityWarning)
+    # Its notice about tasks that outlive a lost connection concerns redelivery, which is off.
+    warnings.simplefilter("ignore", CPendingDeprecationWarning)
     # A receiver here keeps Celery from setting up logging its own way.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     beats = itertools.count(1)
@@ -54,6 +77,7 @@ def run_celery_worker(
     worker = _Worker(
         app=create_app(Executor(info, slots, uplink), uplink),
         hostname=info.name,
+        consumer_cls=_Consumer,
         pool_cls=TaskPool,
         concurrency=len(slots),
         max_tasks_per_child=max_tasks_per_child or None,

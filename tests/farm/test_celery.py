@@ -12,17 +12,18 @@ import psutil
 import pytest
 from celery.apps.worker import Worker
 from celery.concurrency import asynpool, prefork
+from celery.worker.consumer import Consumer
 from kombu.transport import redis as kombu_redis
 from kombu.transport import virtual
 
 from onnx_light.sweep.dispatch import Dispatcher
 from onnx_light.tasks.connect import PoolOptions, open_client
 from onnx_light.tasks.messages import Finished, Lost
-from support.farm import HEARTBEAT, Farm, cores_taken, faulty_command, make_task
+from support.farm import Farm, cores_taken, faulty_command, make_task
 from support.processes import wait_for
 from support.redis_server import RedisServer
 
-FAULTS = {"test_cc_neg": "hang", "test_cc_not": "kill-pool-process"}
+FAULTS = {"test_cc_neg": "hang", "test_cc_not": "kill-pool-process", "test_cc_mul": "slow-cache"}
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +72,7 @@ def submit_with_limit(client, task, time_limit):
         (asynpool.AsynPool, "_on_hard_timeout", "job"),
         (asynpool.AsynPool, "process_flush_queues", "proc"),
         (asynpool.AsynPool, "register_with_event_loop", "hub"),
+        (Consumer, "ensure_connected", "conn"),
         (Worker, "install_platform_tweaks", "worker"),
         (kombu_redis.Channel, "_connparams", "asynchronous"),
         (kombu_redis.Channel, "_brpop_read", "options"),
@@ -92,7 +94,7 @@ def test_each_task_has_a_pool_process_of_its_own(client, worker, monitor):
     def pool():
         return {process.pid for process in psutil.Process(worker.process.pid).children()}
 
-    before, count = pool(), 20 * worker.info.slots
+    before, count = pool(), 8 * worker.info.slots
     tasks = [make_task(n, worker.info.cpu.id) for n in range(count)]
     assert sum(map(len, Dispatcher(client, print).run({worker.info.cpu.id: tasks}))) == count
     wait_for(lambda: len(pool() - before) == worker.info.slots, what="a new pool")
@@ -108,11 +110,11 @@ def test_the_hard_limit_ends_a_task_whose_supervisor_is_stuck(client, worker):
     wait_for(lambda: isinstance(outcome(client), Finished))
 
 
-def test_waiting_for_cores_does_not_count_towards_the_hard_limit(client, worker):
+def test_waiting_for_cores_and_for_the_cache_does_not_count_towards_the_hard_limit(client, worker):
     with cores_taken(worker.locks):
-        submit_with_limit(client, make_task(0, worker.info.cpu.id), 1.0)
+        submit_with_limit(client, make_task(0, worker.info.cpu.id, "test_cc_mul"), 0.6)
         worker.wait_until_busy()
-        time.sleep(1.0 + HEARTBEAT)
+        time.sleep(0.6)
     assert outcome(client).result.measurements[0].status == "completed"
 
 

@@ -108,7 +108,7 @@ def test_without_workers_the_run_ends_after_the_stated_wait_and_can_be_resumed(f
 def test_sigterm_lets_a_worker_finish_its_task_even_when_sent_to_the_whole_group(farm):
     worker = farm.start()
     one = ["test_cc_abs"]
-    run = start_cli(*farm.backend(*selecting(one, seconds_each=8 * HEARTBEAT), "--json"))
+    run = start_cli(*farm.backend(*selecting(one, seconds_each=7 * HEARTBEAT), "--json"))
     (pid,) = wait_for(worker.measuring_pids, what="a measurement")
     os.killpg(worker.process.pid, signal.SIGTERM)
     report = report_of(run)

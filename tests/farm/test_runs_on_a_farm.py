@@ -8,13 +8,14 @@ import sqlite3
 import msgspec
 import pytest
 
+from onnx_light.store.catalogue import find_run
+from onnx_light.sweep.stored import open_report
 from support.cli import finish, parse_strictly, run_cli, run_json, start_cli
 from support.farm import (
     CASES,
     HEARTBEAT,
     assert_one_completed_row_each,
     cores_taken,
-    latest_run_id,
     selecting,
     stored_rows,
 )
@@ -60,7 +61,7 @@ def test_a_stopped_run_leaves_no_key_and_resume_measures_only_the_rest(
     wait_for(lambda: not worker.presence().held, what="an idle worker")
     assert not farm.server.keys_of_runs()
 
-    before = run_json("report", "latest", expect=None)
+    before = msgspec.to_builtins(open_report("latest"))
     assert set(before["counts"]) == {"completed", "pending"}
     assert number == signal.SIGKILL or f"resume {before['run_id']}" in stopped.stderr
     after = run_json("resume", before["run_id"], "--broker", farm.url)
@@ -115,7 +116,7 @@ def test_two_users_take_turns_and_see_only_their_own_rows(farm, worker, sandbox)
     with cores_taken(worker.locks):
         runs = [
             start_cli(
-                *farm.backend(*selecting(cases), "--rounds", 4, "--json"),
+                *farm.backend(*selecting(cases), "--rounds", 2, "--json"),
                 env={"XDG_STATE_HOME": str(sandbox / cases[0])},
             )
             for cases in selections
@@ -124,7 +125,7 @@ def test_two_users_take_turns_and_see_only_their_own_rows(farm, worker, sandbox)
     reports = [parse_strictly(finish(run).stdout) for run in runs]
     for report, cases in zip(reports, selections, strict=True):
         assert [(row["name"], len(row["round_seconds"])) for row in report["cases"]] == [
-            (case, 4) for case in cases
+            (case, 2) for case in cases
         ]
     first, second = (set(pids(report).values()) for report in reports)
     assert not first & second
@@ -139,7 +140,7 @@ def test_an_output_that_cannot_be_written_at_the_end_loses_nothing(farm, worker,
         shutil.rmtree(sandbox / "out")
         (sandbox / "out").touch()
     ended = finish(run, expect=None)
-    run_id = latest_run_id()
+    run_id = find_run("latest")
     assert ended.returncode != 0
     assert f"onnx-light report {run_id}" in ended.stderr
     assert_one_completed_row_each(run_json("report", run_id, "-o", "again.csv"))

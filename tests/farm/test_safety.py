@@ -12,6 +12,8 @@ import celery
 import msgspec
 import pytest
 
+from onnx_light.cases.loading import load_case
+from onnx_light.cases.saving import serialize_model
 from onnx_light.errors import FarmError, UsageError
 from onnx_light.records.task import CaseRef
 from onnx_light.sweep.dispatch import Dispatcher
@@ -141,9 +143,6 @@ def test_malformed_messages_harm_neither_worker_nor_run(staffed_farm, client, tm
 
 @pytest.mark.parametrize("source", ["user", "builtin"])
 def test_a_worker_never_reads_a_path_from_a_message(staffed_farm, client, tmp_path, source):
-    from onnx_light.cases.loading import load_case
-    from onnx_light.cases.saving import serialize_model
-
     model = tmp_path / "model.onnx"
     model.write_bytes(serialize_model(load_case(CaseRef(name="test_cc_abs", source="builtin"))))
     info = staffed_farm.workers[0].info

@@ -12,8 +12,9 @@ import psutil
 
 from onnx_light.machine.topology import allowed_cores, siblings
 from onnx_light.records.task import CaseRef, Cell, Limits, Task, Trial
+from onnx_light.store.catalogue import list_runs
 from onnx_light.tasks.messages import Presence
-from support.cli import COMMAND, run_json
+from support.cli import COMMAND
 from support.processes import wait_for
 
 HEARTBEAT = 0.25
@@ -55,14 +56,8 @@ def assert_one_completed_row_each(report, cases=CASES):
 
 def stored_rows():
     """How many measurements the newest run has stored."""
-    from onnx_light.store.catalogue import list_runs
-
     runs = list_runs()
     return sum(runs[0].counts.values()) if runs else 0
-
-
-def latest_run_id():
-    return run_json("runs")[0]["run_id"]
 
 
 @contextmanager

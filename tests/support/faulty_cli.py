@@ -11,20 +11,32 @@ import time
 from onnx_light.cli import main
 from onnx_light.tasks import execution
 
+
+def kill_worker():
+    os.kill(os.getppid(), signal.SIGKILL)
+    time.sleep(60)
+
+
+# Each fault, and the step before which it strikes.
 FAULTS = {
-    "kill-worker": lambda: (os.kill(os.getppid(), signal.SIGKILL), time.sleep(60)),
-    "kill-pool-process": lambda: os.kill(os.getpid(), signal.SIGKILL),
-    "hang": lambda: time.sleep(600),
+    "kill-worker": ("measuring", kill_worker),
+    "kill-pool-process": ("measuring", lambda: os.kill(os.getpid(), signal.SIGKILL)),
+    "hang": ("measuring", lambda: time.sleep(600)),
+    "slow-cache": ("preparing", lambda: time.sleep(0.8)),
 }
 
 if __name__ == "__main__":
-    fault_of = dict(pair.split("=") for pair in sys.argv.pop(1).split(","))
-    run_on_held_cores = execution.run_on_held_cores
+    pairs = (pair.split("=") for pair in sys.argv.pop(1).split(","))
+    faults = {(case, FAULTS[name][0]): FAULTS[name][1] for case, name in pairs}
+    prepare, measure = execution.prepare_case, execution.run_on_held_cores
 
-    def run_with_fault(task, slot):
-        if task.case.name in fault_of:
-            FAULTS[fault_of[task.case.name]]()
-        return run_on_held_cores(task, slot)
+    def prepare_with_fault(case):
+        faults.get((case.name, "preparing"), lambda: None)()
+        prepare(case)
 
-    execution.run_on_held_cores = run_with_fault
+    def measure_with_fault(task, slot):
+        faults.get((task.case.name, "measuring"), lambda: None)()
+        return measure(task, slot)
+
+    execution.prepare_case, execution.run_on_held_cores = prepare_with_fault, measure_with_fault
     main()
