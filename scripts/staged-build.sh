@@ -17,14 +17,14 @@ jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 stage() {
     local folder=$1
     shift
-    cmake -S native -B "$folder/cmake" -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
+    cmake -S native -B "$folder" -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
         -DPython_EXECUTABLE="$python" -Dpybind11_DIR="$("$python" -m pybind11 --cmakedir)" "$@"
-    cmake --build "$folder/cmake" --parallel "$jobs"
+    cmake --build "$folder" --parallel "$jobs"
     rm -rf "$folder/stage"
     mkdir "$folder/stage"
     cp -RL onnx_light native tests docs scripts pyproject.toml "$folder/stage"
     rm -f "$folder"/stage/onnx_light/_native*.so
-    cmake --install "$folder/cmake" --prefix "$folder/stage" >/dev/null
+    cmake --install "$folder" --prefix "$folder/stage" >/dev/null
 }
 
 # With -S, because an editable install would otherwise redirect the import to the ordinary build.

@@ -30,13 +30,13 @@ const char* isa_name(Isa isa);
   ((isa) == ::onnx_light::Isa::Avx512 ? &::onnx_light::avx512::__VA_ARGS__ \
    : (isa) == ::onnx_light::Isa::Avx2 ? &::onnx_light::avx2::__VA_ARGS__   \
                                       : &::onnx_light::baseline::__VA_ARGS__)
-#else
+#else  // The plus resolves a template instance, which the comma alone would not.
 #define OL_SIMD_DECLARE(...) \
   namespace baseline {       \
   __VA_ARGS__;               \
   }                          \
   static_assert(true)
-#define OL_SIMD(isa, ...) (static_cast<void>(isa), &::onnx_light::baseline::__VA_ARGS__)
+#define OL_SIMD(isa, ...) (static_cast<void>(isa), +&::onnx_light::baseline::__VA_ARGS__)
 #endif
 
 }  // namespace onnx_light
