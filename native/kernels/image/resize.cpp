@@ -1,5 +1,5 @@
-// Resize and Upsample, an output row at a time. The axes before the last resized one choose input
-// rows and blend them into one; that axis then resamples within it, in the first-level cache.
+// Resize and Upsample, a few output rows at a time. The axes before the last resized one choose
+// input rows and blend them into one; that axis then resamples within it, in the first-level cache.
 #include "core/kernel.h"
 #include "kernels/image/resize_axes.h"
 #include "kernels/image/taps.h"
@@ -10,123 +10,118 @@ namespace {
 // From this many unchanged elements after the last resized axis, they are a row of their own.
 constexpr int64_t kLongInner = 64;
 
-// A resize as a mapping between two matrices.
-class RowMap {
- public:
-  RowMap(const ResizeRules& rules, const ResizedAxis* axes, int64_t rank) {
-    int64_t inner = 1;
-    while (axes[rank - 1].is_unchanged()) inner *= axes[--rank].input;
-    const ResizedAxis last = inner < kLongInner ? axes[--rank] : ResizedAxis{1, 1};
-    input_width = last.input * inner, output_width = last.output * inner;
-    require_tap_range(input_width);
-    if (inner < kLongInner) within = AxisTaps(rules, last, inner);
-    int64_t input_rows = 1;
-    for (; rank > 0 && !all_unchanged(axes, rank); --rank) {
-      if (leading_count_ == kMostAxes) unsupported("resizing axes more than ", kMostAxes, " apart");
-      leading_[leading_count_] = AxisTaps(rules, axes[rank - 1], 1);
-      row_taps = checked_mul(row_taps, leading_[leading_count_].count);
-      input_lengths_[leading_count_++] = axes[rank - 1].input;
-      input_rows *= axes[rank - 1].input;
+// The most rows that are blended before they are resampled: enough for the stores to have retired.
+constexpr int64_t kBandRows = 12;
+
+// A resize as the same mapping between the matrices of many planes.
+struct PlaneMap {
+  int64_t input_rows, input_width, output_width;
+  AxisTaps rows;
+  AxisTaps columns;  // It has no points if each row keeps its elements.
+
+  // Calls body(plane, row, count) for bands of output rows that cover the rows [begin, end).
+  void for_each_band(int64_t begin, int64_t end,
+                     FunctionRef<void(int64_t, int64_t, int64_t)> body) const {
+    while (begin < end) {
+      const int64_t row = begin % rows.points;
+      const int64_t count = std::min(kBandRows, std::min(rows.points - row, end - begin));
+      body(begin / rows.points, row, count);
+      begin += count;
     }
-    for (; rank > 0; --rank) input_rows *= axes[rank - 1].input;
-    require_tap_range(input_rows);
   }
-
-  // Lists the `row_taps` input rows of an output row. False if it is outside the region.
-  template <class T>
-  bool sources(int64_t row, int32_t* rows, T* weights) const {
-    int64_t listed = 1, stride = 1;
-    rows[0] = 0, weights[0] = 1;
-    for (int64_t i = 0; i < leading_count_; stride *= input_lengths_[i++]) {
-      const AxisTaps& axis = leading_[i];
-      const int64_t at = row % axis.points;
-      if (axis.is_outside.raw<bool>()[at]) return false;
-      for (int64_t tap = axis.count - 1; tap >= 0; --tap) {
-        for (int64_t j = 0, k = tap * axis.points + at; j < listed; ++j) {
-          rows[tap * listed + j] = rows[j] + axis.offsets.raw<int32_t>()[k] * stride;
-          weights[tap * listed + j] = weights[j] * axis.weights.raw<double>()[k];
-        }
-      }
-      listed *= axis.count, row /= axis.points;
-    }
-    for (int64_t j = 0; j < listed; ++j) rows[j] += row * stride;
-    return true;
-  }
-
-  int64_t input_width, output_width, row_taps = 1;
-  AxisTaps within;  // It has no points if rows keep their length.
-
- private:
-  static constexpr int64_t kMostAxes = 8;
-
-  static bool all_unchanged(const ResizedAxis* axes, int64_t count) {
-    while (count > 0 && axes[count - 1].is_unchanged()) --count;
-    return count == 0;
-  }
-
-  AxisTaps leading_[kMostAxes];  // Innermost first.
-  int64_t input_lengths_[kMostAxes], leading_count_ = 0;
 };
 
-// Gives the extrapolation value to a whole row, or to those of its elements that are outside.
-void extrapolate(const RowMap& map, bool whole_row, const Tensor& value, char* row) {
-  if (whole_row) return fill_elements(value.dtype(), value.raw(), row, map.output_width);
-  for (int64_t i = 0; i < map.output_width; ++i) {
-    if (!map.within.is_outside.raw<bool>()[i]) continue;
-    copy_elements(value.dtype(), value.raw(), row + i * value.item_size(), 1);
+// At least one of the axes changes.
+PlaneMap map_planes(const ResizeRules& rules, const ResizedAxis* first, const ResizedAxis* end) {
+  while (first->is_unchanged()) ++first;
+  int64_t inner = 1;
+  while (end[-1].is_unchanged()) inner *= (--end)->input;
+  const bool resamples = inner < kLongInner;
+  const ResizedAxis last = resamples ? *--end : ResizedAxis{1, 1};
+  PlaneMap map = {1, last.input * inner, last.output * inner, AxisTaps(rules, {1, 1}, 1),
+                  AxisTaps(rules, last, resamples ? inner : 0)};
+  for (; first < end; ++first) {
+    require_tap_range(map.input_rows *= first->input);
+    map.rows = AxisTaps(map.rows, AxisTaps(rules, *first, 1), first->input);
+  }
+  return map;
+}
+
+// Gives the extrapolation value to the elements of a band that are outside the region.
+void extrapolate(const PlaneMap& map, int64_t row, int64_t count, const Tensor& value, void* band) {
+  if (!map.rows.has_outside && !map.columns.has_outside) return;
+  char* out = static_cast<char*>(band);
+  for (; count > 0; --count, ++row) {
+    for (int64_t i = 0; i < map.output_width; ++i, out += value.item_size()) {
+      if (map.rows.is_outside.raw<bool>()[row] ||
+          (map.columns.has_outside && map.columns.is_outside.raw<bool>()[i])) {
+        copy_elements(value.dtype(), value.raw(), out, 1);
+      }
+    }
   }
 }
 
-void pick_nearest(const Context& ctx, const RowMap& map, const Tensor& x, const Tensor& outside,
+// The enlargement in feature pyramids and decoders, which needs no table.
+bool doubles_columns(const PlaneMap& map) {
+  const int32_t* offsets = map.columns.offsets.raw<int32_t>();
+  int64_t i = 0;
+  while (i < map.columns.points && offsets[i] == i / 2) ++i;
+  return i == 2 * map.input_width && i == map.output_width;
+}
+
+void pick_nearest(const Context& ctx, const PlaneMap& map, const Tensor& x, const Tensor& outside,
                   Tensor& y) {
+  const DType type = x.dtype();
   const int64_t width = map.output_width, bytes = width * y.item_size();
   const int64_t input_bytes = map.input_width * x.item_size();
-  ctx.parallel_for(y.size() / width, width, [&](int64_t begin, int64_t end) {
-    int32_t source, previous = -1;
-    float weight;
-    for (int64_t row = begin; row < end; ++row, previous = source) {
-      char* out = y.raw() + row * bytes;
-      if (!map.sources(row, &source, &weight)) {
-        extrapolate(map, true, outside, out), source = -1;
-      } else if (source == previous) {
-        copy_elements(x.dtype(), out - bytes, out, width);
-      } else if (map.within.points == 0) {
-        copy_elements(x.dtype(), x.raw() + source * input_bytes, out, width);
-      } else {
-        pick_elements(ctx.isa(), x.dtype(), x.raw() + source * input_bytes, map.input_width,
-                      map.within.offsets.raw<int32_t>(), width, out);
-        if (map.within.has_outside) extrapolate(map, false, outside, out);
-      }
+  const Isa isa = ctx.isa();
+  const bool doubles = x.item_size() == 4 && doubles_columns(map);
+  const auto write_rows = [&](const char* in, int64_t copies, char* out) {
+    if (doubles) {
+      return OL_SIMD(isa, double_words)(reinterpret_cast<const float*>(in), map.input_width, copies,
+                                        reinterpret_cast<float*>(out));
     }
-  });
+    map.columns.points ? pick_elements(isa, type, in, map.input_width,
+                                       map.columns.offsets.raw<int32_t>(), width, out)
+                       : copy_elements(type, in, out, width);
+    for (int64_t i = 1; i < copies; ++i) copy_elements(type, out, out + i * bytes, width);
+  };
+  const auto pick = [&](int64_t plane, int64_t row, int64_t count) {
+    const int32_t* sources = map.rows.offsets.raw<int32_t>() + row;
+    char* const band = y.raw() + (plane * map.rows.points + row) * bytes;
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+      while (end < count && sources[end] == sources[first]) ++end;
+      write_rows(x.raw() + (plane * map.input_rows + sources[first]) * input_bytes, end - first,
+                 band + first * bytes);
+    }
+    extrapolate(map, row, count, outside, band);
+  };
+  ctx.parallel_for(y.size() / width, width,
+                   [&](int64_t begin, int64_t end) { map.for_each_band(begin, end, pick); });
 }
 
 template <class T>
-void interpolate(const Context& ctx, const RowMap& map, const T* x, const Tensor& outside,
+void interpolate(const Context& ctx, const PlaneMap& map, const T* x, const Tensor& outside,
                  Tensor& y) {
   const TapLoops<T> loops = tap_loops<T>(ctx.isa());
-  const int64_t width = map.output_width;
-  const bool resamples = map.within.points > 0;
-  const Tensor weights = resamples ? ctx.cast(map.within.weights, dtype_of<T>) : Tensor();
-  const Taps<T> within = {map.within.offsets.raw<int32_t>(), weights.raw<T>(), map.within.count,
-                          width, width};
-  ctx.parallel_for(
-      y.size() / width, std::max(width, map.input_width), [&](int64_t begin, int64_t end) {
-        Scratch<int32_t> rows(map.row_taps);
-        Scratch<T> row_weights(map.row_taps), blended(resamples ? map.input_width : 0);
-        for (int64_t row = begin; row < end; ++row) {
-          T* out = y.raw<T>() + row * width;
-          const bool is_inside = map.sources(row, rows.data(), row_weights.data());
-          if (is_inside) {
-            loops.blend(x, map.input_width, {rows.data(), row_weights.data(), map.row_taps, 1, 1},
-                        resamples ? blended.data() : out);
-            if (resamples) loops.gather(blended.data(), map.input_width, within, out);
-          }
-          if (!is_inside || map.within.has_outside) {
-            extrapolate(map, !is_inside, outside, reinterpret_cast<char*>(out));
-          }
-        }
-      });
+  const int64_t width = map.output_width, input_width = map.input_width;
+  const bool resamples = map.columns.points > 0;
+  const Tensor row_weights = ctx.cast(map.rows.weights, dtype_of<T>);
+  const Tensor column_weights = ctx.cast(map.columns.weights, dtype_of<T>);
+  const Taps<T> columns = {map.columns.offsets.raw<int32_t>(), column_weights.raw<T>(),
+                           map.columns.count, width, width};
+  ctx.parallel_for(y.size() / width, std::max(width, input_width), [&](int64_t begin, int64_t end) {
+    Scratch<T> blended(resamples ? std::min(kBandRows, map.rows.points) * input_width : 0);
+    map.for_each_band(begin, end, [&](int64_t plane, int64_t row, int64_t count) {
+      T* band = y.raw<T>() + (plane * map.rows.points + row) * width;
+      const Taps<T> rows = {map.rows.offsets.raw<int32_t>() + row, row_weights.raw<T>() + row,
+                            map.rows.count, count, map.rows.points};
+      loops.blend(x + plane * map.input_rows * input_width, input_width, rows,
+                  resamples ? blended.data() : band);
+      if (resamples) loops.gather(blended.data(), count, input_width, columns, band, width);
+      extrapolate(map, row, count, outside, band);
+    });
+  });
 }
 
 // From DOUBLE: to the nearest integer, and to the ends of the type's range beyond them.
@@ -155,7 +150,7 @@ Tensor extrapolation_value(const Context& ctx, DType type) {
   return number;
 }
 
-Tensor resized(const Context& ctx, const ResizeRules& rules, const RowMap& map,
+Tensor resized(const Context& ctx, const ResizeRules& rules, const PlaneMap& map,
                const Shape& shape) {
   const Tensor& x = ctx.input(0);
   const bool is_nearest = rules.mode == ResizeRules::Mode::Nearest;
@@ -188,7 +183,8 @@ class Resize : public Kernel {
     }
     if (is_unchanged) return ctx.set_output(0, x);
     if (shape.product() == 0) return ctx.set_output(0, Tensor(x.dtype(), shape));
-    ctx.set_output(0, resized(ctx, rules_, RowMap(rules_, axes.data(), x.rank()), shape));
+    ctx.set_output(
+        0, resized(ctx, rules_, map_planes(rules_, axes.data(), axes.data() + x.rank()), shape));
   }
 
  private:

@@ -70,8 +70,7 @@ double source_position(Coordinates coordinates, const ResizedAxis& axis, double 
     case Coordinates::HalfPixel:
       return (x + 0.5) / axis.scale - 0.5;
     case Coordinates::HalfPixelSymmetric:
-      return axis.input / 2.0 * (1 - axis.output / (axis.scale * axis.input)) +
-             (x + 0.5) / axis.scale - 0.5;
+      return last / 2 + (x - steps / 2) / axis.scale;
     case Coordinates::PytorchHalfPixel:
       return steps > 0 ? (x + 0.5) / axis.scale - 0.5 : 0;
     case Coordinates::AlignCorners:
@@ -87,6 +86,7 @@ double source_position(Coordinates coordinates, const ResizedAxis& axis, double 
 }
 
 double nearest_position(Rounding rounding, double scale, double position) {
+  position = __builtin_rint(position * 0x1p32) * 0x1p-32;  // A tie stays one despite rounding.
   switch (rounding) {
     case Rounding::PreferFloor:
       return __builtin_ceil(position - 0.5);
@@ -168,12 +168,36 @@ void read_resized_axes(const Context& ctx, const ResizeRules& rules, ResizedAxis
   if (rules.coordinates == Coordinates::CropAndResize) apply_region(ctx, listed, axes);
 }
 
-AxisTaps::AxisTaps(const ResizeRules& rules, const ResizedAxis& axis, int64_t inner)
-    : count(tap_count(rules, axis)),
-      points(axis.output * inner),
+AxisTaps::AxisTaps(int64_t count, int64_t points)
+    : count(count),
+      points(points),
       offsets(DType::Int32, {count, points}),
       weights(DType::Double, {count, points}),
-      is_outside(DType::Bool, {points}) {
+      is_outside(DType::Bool, {points}) {}
+
+AxisTaps::AxisTaps(const AxisTaps& outer, const AxisTaps& inner, int64_t inner_length)
+    : AxisTaps(checked_mul(outer.count, inner.count), outer.points * inner.points) {
+  has_outside = outer.has_outside || inner.has_outside;
+  for (int64_t a = 0, p = 0; a < outer.points; ++a) {
+    for (int64_t b = 0; b < inner.points; ++b, ++p) {
+      is_outside.raw<bool>()[p] =
+          outer.is_outside.raw<bool>()[a] || inner.is_outside.raw<bool>()[b];
+      int64_t to = p;
+      for (int64_t i = a; i < outer.offsets.size(); i += outer.points) {
+        for (int64_t j = b; j < inner.offsets.size(); j += inner.points, to += points) {
+          offsets.raw<int32_t>()[to] =
+              outer.offsets.raw<int32_t>()[i] * inner_length + inner.offsets.raw<int32_t>()[j];
+          weights.raw<double>()[to] =
+              outer.weights.raw<double>()[i] * inner.weights.raw<double>()[j];
+        }
+      }
+    }
+  }
+}
+
+AxisTaps::AxisTaps(const ResizeRules& rules, const ResizedAxis& axis, int64_t inner)
+    : AxisTaps(tap_count(rules, axis), axis.output * inner) {
+  require_tap_range(axis.input * inner);
   Scratch<double> own(count);
   own[0] = 1;
   for (int64_t x = 0; x < axis.output; ++x) {

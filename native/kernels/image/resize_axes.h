@@ -43,14 +43,18 @@ void read_resized_axes(const Context& ctx, const ResizeRules& rules, ResizedAxis
 
 // The taps of one axis, for all its outputs.
 struct AxisTaps {
-  AxisTaps() = default;
   // Each position along the axis stands for `inner` adjacent elements.
   AxisTaps(const ResizeRules& rules, const ResizedAxis& axis, int64_t inner);
+  // Those of two adjacent axes as one, where the input of `inner` has `inner_length` positions.
+  AxisTaps(const AxisTaps& outer, const AxisTaps& inner, int64_t inner_length);
 
-  int64_t count = 0, points = 0;
+  int64_t count, points;
   Tensor offsets, weights;  // INT32 and DOUBLE, of shape [count, points].
   Tensor is_outside;        // BOOL: the points that get the extrapolation value.
   bool has_outside = false;
+
+ private:
+  AxisTaps(int64_t count, int64_t points);
 };
 
 }  // namespace onnx_light

@@ -26,9 +26,7 @@ void Sampler::sample(int64_t image, const Taps<T>& taps, T* y, int64_t channel_s
     loops.blend(x, channels_, taps, staging);
     return scatter_channels(isa_, sizeof(T), staging, taps.points, channels_, y, channel_stride);
   }
-  for (int64_t channel = 0; channel < channels_; ++channel) {
-    loops.gather(x + channel * pixels_, pixels_, taps, y + channel * channel_stride);
-  }
+  loops.gather(x, channels_, pixels_, taps, y, channel_stride);
 }
 
 template void Sampler::sample(int64_t, const Taps<float>&, float*, int64_t, float*) const;

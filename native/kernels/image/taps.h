@@ -17,8 +17,8 @@ struct Taps {
 
 template <class T>
 struct TapLoops {
-  // y[p] = sum of weight * x[offset], where `x` has `size` elements.
-  void (*gather)(const T* x, int64_t size, Taps<T> taps, T* y);
+  // y[r * y_stride + p] = sum of weight * x[r * size + offset], for r below `rows`.
+  void (*gather)(const T* x, int64_t rows, int64_t size, Taps<T> taps, T* y, int64_t y_stride);
   // y[p * width + c] = sum of weight * x[offset * width + c], for c below `width`.
   void (*blend)(const T* x, int64_t width, Taps<T> taps, T* y);
 };
@@ -35,17 +35,21 @@ TapLoops<double> tap_loops(Isa isa);
 void pick_elements(Isa isa, DType type, const void* x, int64_t size, const int32_t* offsets,
                    int64_t points, void* y);
 
+// Writes `copies` rows that hold each of `size` elements twice, for any type of four bytes.
+OL_SIMD_DECLARE(void double_words(const float* x, int64_t size, int64_t copies, float* y));
+
 // Raises Unsupported unless offsets into so many items fit in 32 bits.
 void require_tap_range(int64_t items);
 
 // FLOAT or DOUBLE, to interpolate numbers of this type in. Other types raise Unsupported.
 DType interpolation_type(DType type);
 
-// Keys' cubic convolution kernel, at a distance that is not negative.
-template <class T>
-T cubic_weight(T distance, T a) {
-  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  return distance < 2 ? a * (distance - 1) * (distance - 2) * (distance - 2) : 0;
+// Keys' cubic convolution kernel, at a distance (or a vector of them) that is not negative.
+template <class V, class T>
+[[gnu::always_inline]] inline V cubic_weight(V distance, T a) {
+  const V near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  const V far = a * (distance - 1) * (distance - 2) * (distance - 2);
+  return distance <= 1 ? near : distance < 2 ? far : V{};
 }
 
 }  // namespace onnx_light

@@ -16,16 +16,24 @@ OL_INLINE Vec<T> fetch_lanes(const T* x, const int32_t* offsets, LaneList<I...>)
   return Vec<T>{x[offsets[I]]...};
 }
 
-// When an image is enlarged, the elements for a vector of points lie within one vector of `x`.
-template <class T>
-OL_INLINE Vec<T> fetch(const T* x, [[maybe_unused]] int64_t size, const int32_t* offsets) {
+// Calls use(r, elements) with the elements at `offsets` of each row r. When an image is enlarged,
+// those lie within one vector of the row.
+template <int Rows, class T, class Use>
+OL_INLINE void fetch(const T* x, int64_t size, const int32_t* offsets, Use use) {
 #if OL_VECTOR_BYTES > 16 && !defined(__clang__)
   const int32_t first = at_most(offsets[0], size - kLanes<T>);
   const Ints lanes = load(offsets) - first;
-  if (first >= 0 && !any((lanes & -kLanes<T>) != 0))
-    return __builtin_shuffle(load(x + first), lanes);
+  if (first >= 0 && all((lanes & -kLanes<T>) == 0)) {
+    for (int r = 0; r < Rows; ++r) use(r, __builtin_shuffle(load(x + r * size + first), lanes));
+    return;
+  }
 #endif
-  return fetch_lanes(x, offsets, CountUp<kLanes<T>>());
+  for (int r = 0; r < Rows; ++r) use(r, fetch_lanes(x + r * size, offsets, CountUp<kLanes<T>>()));
+}
+
+template <int First, int... I>
+OL_INLINE Floats each_twice(Floats v, LaneList<I...>) {
+  return __builtin_shufflevector(v, v, (First + I / 2)...);
 }
 
 // Calls vector(p) for whole vectors, the last of which may overlap the one before. If there are too
@@ -40,23 +48,37 @@ OL_INLINE void cover(int64_t points, Vector vector, Scalar scalar) {
   for (int64_t p = 0; p < points; p += kLanes<T>) vector(at_most(p, points - kLanes<T>));
 }
 
-template <class T>
-[[gnu::flatten]] void gather(const T* x, int64_t size, Taps<T> taps, T* y) {
+template <int Rows, class T>
+OL_INLINE void gather_rows(const T* x, int64_t size, Taps<T> taps, T* y, int64_t y_stride) {
   const int64_t end = taps.count * taps.stride;
   const auto vector = [=](int64_t p) {
-    Vec<T> sum = {};
+    Vec<T> sums[Rows] = {};
     for (int64_t i = p; i < end; i += taps.stride) {
-      const Vec<T> weight = load(taps.weights + i), value = fetch(x, size, taps.offsets + i);
-      sum = fma(weight, weight != 0 ? value : Vec<T>{}, sum);
+      const Vec<T> weight = load(taps.weights + i);
+      fetch<Rows>(x, size, taps.offsets + i, [&](int r, Vec<T> values) {
+        sums[r] = fma(weight, weight != 0 ? values : Vec<T>{}, sums[r]);
+      });
     }
-    store(y + p, sum);
+    for (int r = 0; r < Rows; ++r) store(y + r * y_stride + p, sums[r]);
   };
   cover<T>(taps.points, vector, [=](int64_t p) {
-    y[p] = 0;
+    T sums[Rows] = {};
     for (int64_t i = p; i < end; i += taps.stride) {
-      if (taps.weights[i] != 0) y[p] += taps.weights[i] * x[taps.offsets[i]];
+      if (taps.weights[i] == 0) continue;
+      for (int r = 0; r < Rows; ++r) sums[r] += taps.weights[i] * x[r * size + taps.offsets[i]];
     }
+    for (int r = 0; r < Rows; ++r) y[r * y_stride + p] = sums[r];
   });
+}
+
+// Rows share the work of reading the taps; three at a time suits colour images as well.
+template <class T>
+[[gnu::flatten]] void gather(const T* x, int64_t rows, int64_t size, Taps<T> taps, T* y,
+                             int64_t y_stride) {
+  int64_t r = 0;
+  for (; r + 3 <= rows; r += 3)
+    gather_rows<3>(x + r * size, size, taps, y + r * y_stride, y_stride);
+  for (; r < rows; ++r) gather_rows<1>(x + r * size, size, taps, y + r * y_stride, y_stride);
 }
 
 template <int Vectors, class T, class... Count>
@@ -95,8 +117,23 @@ TapLoops<float> float_tap_loops() { return {gather<float>, blend<float>}; }
 [[gnu::flatten]] void pick_words(const float* x, int64_t size, const int32_t* offsets,
                                  int64_t points, float* y) {
   cover<float>(
-      points, [=](int64_t p) { store(y + p, fetch(x, size, offsets + p)); },
+      points,
+      [=](int64_t p) {
+        fetch<1>(x, size, offsets + p, [=](int, Floats words) { store(y + p, words); });
+      },
       [=](int64_t p) { y[p] = x[offsets[p]]; });
+}
+
+[[gnu::flatten]] void double_words(const float* x, int64_t size, int64_t copies, float* y) {
+  constexpr int kHalf = kLanes<float> / 2;
+  for (; copies > 0; --copies, y += 2 * size) {
+    const auto vector = [=](int64_t p) {
+      const Floats words = load(x + p);
+      store(y + 2 * p, each_twice<0>(words, CountUp<2 * kHalf>()));
+      store(y + 2 * (p + kHalf), each_twice<kHalf>(words, CountUp<2 * kHalf>()));
+    };
+    cover<float>(size, vector, [=](int64_t p) { y[2 * p] = y[2 * p + 1] = x[p]; });
+  }
 }
 
 }  // namespace onnx_light::OL_ISA

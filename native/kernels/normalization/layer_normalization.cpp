@@ -1,5 +1,6 @@
 // LayerNormalization and RMSNormalization. Both compute in at least float, whatever `stash_type`.
 #include "core/kernel.h"
+#include "core/streaming.h"
 #include "core/strided.h"
 #include "kernels/normalization/standardize_loops.h"
 #include "kernels/reduction/axis_split.h"
@@ -35,6 +36,8 @@ Normalized normalize(Context& ctx, const Tensor& x, bool subtract_mean) {
   } else if (x.size() == 0) {
     return result;
   }
+  const bool streams = result.y.raw() != x.raw() && rows.length * x.item_size() % 64 == 0 &&
+                       pays_to_stream(2 * x.bytes());
   dispatch<float, double>(x.dtype(), [&]<class T>() {
     const auto weights = [&](const Tensor& values) -> typename Layers<T>::Weights {
       return {values.raw<T>(), values.size() > rows.length ? rows.length : 0};
@@ -46,6 +49,7 @@ Normalized normalize(Context& ctx, const Tensor& x, bool subtract_mean) {
                               .bias = weights(bias),
                               .epsilon = ctx.node().get_float("epsilon", 1e-5f),
                               .subtract_mean = subtract_mean,
+                              .streams = streams,
                               .means = result.mean.raw<T>(),
                               .inverse_deviations = result.inverse_deviation.raw<T>()};
     ctx.parallel_for(rows.outer, rows.length, [&](int64_t begin, int64_t end) {

@@ -29,6 +29,7 @@ struct Layers {
   Weights scale, bias;  // The bias may be null.
   T epsilon;
   bool subtract_mean;
+  bool streams;  // Rows of `y` are whole cache lines, and are written past the caches.
   T *means = nullptr, *inverse_deviations = nullptr;  // One for each row; both null, or neither.
 };
 

@@ -56,12 +56,13 @@ OL_INLINE void finish_row(const Layers<T>& job, int64_t row, T mean, T inverse_d
   T* y = job.y + row * length;
   const T* scale = job.scale.values + row * job.scale.row_step;
   const T* bias = job.bias.values ? job.bias.values + row * job.bias.row_step : nullptr;
+  const bool streams = job.streams;
   for_each_vector<T>(length, [&](int64_t i, auto... count) {
     const Vec<T> standard = (load_some(x + i, count...) - mean) * inverse_deviation;
     const Vec<T> weight = load_some(scale + i, count...);
-    store_some(y + i,
-               bias ? fma(standard, weight, load_some(bias + i, count...)) : standard * weight,
-               count...);
+    const Vec<T> result =
+        bias ? fma(standard, weight, load_some(bias + i, count...)) : standard * weight;
+    streams ? stream(y + i, result) : store_some(y + i, result, count...);
   });
 }
 
@@ -89,7 +90,8 @@ template <class T>
 OL_INLINE RowStatistics<T> about_zero(const T* x, int64_t rows, int64_t length) {
   RowBatch<T> squares;
   for (int64_t r = 0; r < rows; ++r, x += length) {
-    squares.rows[r] = sum_vectors<T>(length, [x](int64_t i, auto... count) {
+    squares.rows[r] = sum_vectors<T>(length, [=](int64_t i, auto... count) {
+      __builtin_prefetch(x + rows * length + i);
       const Vec<T> v = load_some(x + i, count...);
       return v * v;
     });
@@ -111,11 +113,19 @@ template <class T>
     store_partial(job.means + first, mean, rows);
     store_partial(job.inverse_deviations + first, inverse_deviation, rows);
   }
+  if (job.streams) finish_streaming();
 }
 
 template <class T>
 [[gnu::flatten]] void rescale(const T* x, T* y, int64_t count, T mean, T factor, T offset) {
-  transform(x, y, count, [=](Vec<T> v) { return fma(v - mean, splat(factor), splat(offset)); });
+  const auto apply = [=](Vec<T> v) { return fma(v - mean, splat(factor), splat(offset)); };
+  if (count < kLanes<T>) return store_partial(y, apply(load_partial(x, count)), count);
+  // The last vector overlaps the one before. It is read first, in case `y` is `x`.
+  const int64_t last = count - kLanes<T>;
+  const Vec<T> tail = apply(load(x + last));
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < last; i += kLanes<T>) store(y + i, apply(load(x + i)));
+  store(y + last, tail);
 }
 
 template <class T>

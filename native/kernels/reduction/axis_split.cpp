@@ -14,10 +14,11 @@ AxisSplit AxisSplit::from(const Shape& shape, int64_t axis) {
   return {shape.product(0, axis), shape.product(axis, shape.size()), 1};
 }
 
-void AxisSplit::for_each_tile(const NodeScope& scope, FunctionRef<void(const Tile&)> body) const {
+void AxisSplit::for_each_tile(const NodeScope& scope, FunctionRef<void(const Tile&)> body,
+                              int64_t widest) const {
   if (outer == 0 || inner == 0) return;
   constexpr int64_t kWidthStep = 64;  // Whole cache lines and whole vectors, of any type.
-  const int64_t wanted = std::max(ceil_div(inner, kTileWidth), ceil_div(scope.threads(), outer));
+  const int64_t wanted = std::max(ceil_div(inner, widest), ceil_div(scope.threads(), outer));
   const int64_t width = std::min(inner, round_up(ceil_div(inner, wanted), kWidthStep));
   const int64_t tiles = ceil_div(inner, width);
   scope.parallel_for(outer * tiles, length * width, [&](int64_t begin, int64_t end) {

@@ -32,7 +32,8 @@ struct AxisSplit {
   int64_t offset_of(int64_t line) const { return line / inner * length * inner + line % inner; }
 
   // Covers all columns, in parallel if there is enough work.
-  void for_each_tile(const NodeScope& scope, FunctionRef<void(const Tile&)> body) const;
+  void for_each_tile(const NodeScope& scope, FunctionRef<void(const Tile&)> body,
+                     int64_t widest = kTileWidth) const;
 };
 
 }  // namespace onnx_light

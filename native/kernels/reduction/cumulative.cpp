@@ -6,6 +6,9 @@
 namespace onnx_light {
 namespace {
 
+// Whole rows read best. The row above still has to come from the second-level cache.
+constexpr int64_t kWidestTile = 16384;
+
 template <class T, bool IsProduct>
 struct Scan {
   const T* x;
@@ -67,7 +70,8 @@ void accumulate(const Context& ctx, const T* x, AxisSplit split, T* y) {
                                    split.length - exclusive, step};
   if (split.inner > 1) {
     return split.for_each_tile(
-        ctx, [&](const AxisSplit::Tile& tile) { scan.columns(tile.offset, tile.width); });
+        ctx, [&](const AxisSplit::Tile& tile) { scan.columns(tile.offset, tile.width); },
+        kWidestTile);
   }
   ctx.parallel_for(split.outer, split.length, [&](int64_t row, int64_t end) {
     for (; row + 4 <= end; row += 4) scan.template rows<4>(row * split.length, split.length);

@@ -11,6 +11,10 @@ OL_SIMD_DECLARE(void finish_floats(Finish finish, float* sums, int64_t count, fl
 namespace onnx_light::OL_ISA {
 namespace {
 
+constexpr int64_t kBandRows = 8;
+// The hardware's prefetcher stops at the end of each page.
+constexpr int64_t kAheadBytes = 2048;
+
 template <class T, Fold F>
 struct Folding {
   static constexpr T kIdentity = F == Fold::Max   ? kLowest<T>
@@ -38,7 +42,10 @@ struct Folding {
     for (int64_t first = 0; first < rows; first += kLanes<T>) {
       const int64_t taken = at_most(rows - first, kLanes<T>);
       for (int64_t r = 0; r < taken; ++r, x += length) {
-        const auto at = [x](int64_t i, auto... count) { return term(x + i, count...); };
+        const auto at = [x](int64_t i, auto... count) {
+          __builtin_prefetch(x + i + kAheadBytes / sizeof(T));
+          return term(x + i, count...);
+        };
         batch.rows[r] = fold_vectors(length, splat(kIdentity), at, combine);
       }
       store_partial(static_cast<T*>(y) + first, batch.totals(taken, combine), taken);
@@ -49,6 +56,8 @@ struct Folding {
   OL_INLINE static Vec<T> down(Vec<T> total, const T* x, int64_t length, int64_t stride,
                                Count... count) {
     const auto pair = [&](const T* p) {
+      __builtin_prefetch(p + kBandRows * stride);
+      __builtin_prefetch(p + (kBandRows + 1) * stride);
       return combine(term(p, count...), term(p + stride, count...));
     };
     for (; length >= 4; length -= 4, x += 4 * stride) {
@@ -64,7 +73,7 @@ struct Folding {
     T* y = static_cast<T*>(target);
     // Wide rows are read side by side, as few streams as the prefetcher follows. Narrow ones share
     // cache lines, so a register can go all the way down.
-    const int64_t band = stride * sizeof(T) <= 128 ? length : 8;
+    const int64_t band = stride * sizeof(T) <= 128 ? length : kBandRows;
     for (int64_t first = 0; first < length; first += band) {
       const T* x = static_cast<const T*>(source) + first * stride;
       const int64_t height = at_most(length - first, band);

@@ -138,6 +138,12 @@ CASES = [
     ),
     _grid_benchmark("", 2, 32, 96),
     _grid_benchmark("rgb", 4, 3, 128),
+    node(
+        "GridSample",
+        {"x": uniform(1, 2, 8, 16), "grid": uniform(1, 17, 17, 2)},
+        {"mode": "nearest"},
+        variant="nearest",
+    ),
     node("AffineGrid", {"theta": uniform(2, 2, 3), "size": [2, 1, 4, 5]}),
     node(
         "AffineGrid",

@@ -51,7 +51,7 @@ CASES = [
     _transform("STFT", {"signal": uniform(2, 50, 1), "step": 7, "window": uniform(16)}),
     _transform(
         "STFT",
-        {"signal": uniform(2, 48000, 1), "step": 160, "window": uniform(512)},
+        {"signal": uniform(2, 65536, 1), "step": 160, "window": uniform(512)},
         benchmark=True,
         oracle=_stft,
     ),
