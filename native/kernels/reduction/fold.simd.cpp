@@ -55,9 +55,11 @@ struct Folding {
   template <class... Count>
   OL_INLINE static Vec<T> down(Vec<T> total, const T* x, int64_t length, int64_t stride,
                                Count... count) {
+    // Rows that share a page defeat the prefetcher. Longer ones would only evict each other.
+    const int64_t ahead = stride * sizeof(T) < 2048 ? kBandRows * stride : 0;
     const auto pair = [&](const T* p) {
-      __builtin_prefetch(p + kBandRows * stride);
-      __builtin_prefetch(p + (kBandRows + 1) * stride);
+      __builtin_prefetch(p + ahead);
+      __builtin_prefetch(p + ahead + stride);
       return combine(term(p, count...), term(p + stride, count...));
     };
     for (; length >= 4; length -= 4, x += 4 * stride) {
