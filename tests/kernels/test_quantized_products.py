@@ -100,3 +100,22 @@ def test_zero_points_of_the_wrong_length_raise():
     a, zero = np.ones((4, 4), np.uint8), np.ones(3, np.uint8)
     with pytest.raises(ValueError, match="broadcast"):
         run_node("MatMulInteger", {"a": a, "b": a, "a_zero": None, "b_zero": zero})
+
+
+@pytest.mark.parametrize(("largest_a", "largest_b"), [(255, 64), (255, 65), (127, 128), (129, 128)])
+def test_products_stay_exact_on_both_sides_of_the_range_that_needs_no_widening(
+    largest_a, largest_b
+):
+    rng = np.random.default_rng(largest_a + largest_b)
+    for m, n, k in [(1, 70, 9), (7, 19, 64), (13, 129, 2101), *rng.choice(SIZES, (5, 3))]:
+        a = rng.choice([0, 3, largest_a, largest_a], (m, k)).astype(np.uint8)
+        b = rng.choice([-largest_b, 5, min(largest_b, 127)], (k, n)).astype(np.int8)
+        inputs = {"a": a, "b": b, "a_zero": np.array(77, np.uint8)}
+        for constants in [(), ("b",)]:
+            check_node(
+                "MatMulInteger",
+                inputs,
+                constants=constants,
+                expected=[exact_sums(a, 77, b, 0)],
+                **EXACT,
+            )

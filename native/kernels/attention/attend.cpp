@@ -59,8 +59,12 @@ class Attender {
                     .c = scores_.data() + keys.first,
                     .c_stride = stride_,
                     .epilogue = {.alpha = static_cast<T>(p_.scale)}});
+    // In two passes, so that no row's exponentials wait for its maximum.
     for (int64_t i = 0; i < rows; ++i) {
-      factors_[i] = weigh(scores_.data() + i * stride_, keys, head, first_row + i);
+      factors_[i] = adjust(scores_.data() + i * stride_, keys, head, first_row + i);
+    }
+    for (int64_t i = 0; i < rows; ++i) {
+      factors_[i] = weigh(scores_.data() + i * stride_, factors_[i], keys, head, first_row + i);
     }
     T* y = p_.y.at<T>(batch, head, first_row);
     gemm_serial<T>(isa_, {.m = rows,
@@ -106,17 +110,12 @@ class Attender {
                                                               : within(position + p_.right + 1)};
   }
 
-  // Turns a row of scores into weights, and returns the factor that makes their sum one.
-  T weigh(T* row, KeyRange computed, int64_t head, int64_t query) {
+  // Caps and masks a row of scores, and returns the largest.
+  T adjust(T* row, KeyRange computed, int64_t head, int64_t query) {
     const KeyRange seen = visible(query);
-    const auto show = [&](ScoreStage stage, T hidden) {
-      if (!p_.scores.tensor.defined() || p_.stage != stage) return;
-      if (stage >= ScoreStage::Masked) fill_outside(row, computed, seen, hidden);
-      std::copy_n(row, p_.k.rows, p_.scores.at<T>(batch_, head, query));
-    };
-    show(ScoreStage::Product, 0);
+    show(ScoreStage::Product, row, head, query);
     if (p_.softcap > 0) loops_.cap(row + computed.first, computed.size(), p_.softcap);
-    show(ScoreStage::Capped, 0);
+    show(ScoreStage::Capped, row, head, query);
     if (p_.mask.tensor.dtype() == DType::Bool) {
       loops_.select(row + seen.first, seen.size(),
                     p_.mask.at<uint8_t>(batch_, head, query) + seen.first);
@@ -124,14 +123,26 @@ class Attender {
       loops_.add_mask(row + seen.first, seen.size(),
                       p_.mask.at<T>(batch_, head, query) + seen.first);
     }
-    show(ScoreStage::Masked, -__builtin_inf());
+    if (shows(ScoreStage::Masked)) fill_outside(row, computed, seen, -__builtin_inf());
+    show(ScoreStage::Masked, row, head, query);
+    return loops_.largest(row + seen.first, seen.size());
+  }
 
-    const T sum = loops_.exponentiate(row + seen.first, seen.size());
-    T factor = sum == 0 ? 0 : 1 / sum;
+  // Turns the row into weights, and returns the factor that makes their sum one.
+  T weigh(T* row, T largest, KeyRange computed, int64_t head, int64_t query) {
+    const KeyRange seen = visible(query);
+    const T sum = loops_.exponentiate(row + seen.first, seen.size(), largest);
+    const T factor = sum == 0 ? 0 : 1 / sum;
     fill_outside(row, computed, seen, 0);
-    if (p_.scores.tensor.defined()) loops_.scale(row + seen.first, seen.size(), factor), factor = 1;
-    show(ScoreStage::Probabilities, 0);
-    return factor;
+    if (!shows(ScoreStage::Probabilities)) return factor;
+    loops_.scale(row + seen.first, seen.size(), factor);
+    show(ScoreStage::Probabilities, row, head, query);
+    return 1;
+  }
+
+  bool shows(ScoreStage stage) const { return p_.scores.tensor.defined() && p_.stage == stage; }
+  void show(ScoreStage stage, const T* row, int64_t head, int64_t query) const {
+    if (shows(stage)) std::copy_n(row, p_.k.rows, p_.scores.at<T>(batch_, head, query));
   }
 
   static void fill_outside(T* row, KeyRange outer, KeyRange inner, T value) {

@@ -11,9 +11,10 @@ struct ScoreLoops {
   // A masked score becomes -infinity, even if it was NaN.
   void (*add_mask)(T* scores, int64_t count, const T* mask);
   void (*select)(T* scores, int64_t count, const uint8_t* allowed);
-  // Each score becomes exp(score - the largest), and their sum is returned. If all are -infinity,
-  // all become zero.
-  T (*exponentiate)(T* scores, int64_t count);
+  // Zero if all are -infinity. It may miss a NaN, which still reaches the sum.
+  T (*largest)(const T* scores, int64_t count);
+  // Each score becomes exp(score - largest), and their sum is returned.
+  T (*exponentiate)(T* scores, int64_t count, T largest);
   void (*scale)(T* values, int64_t count, T factor);
 };
 

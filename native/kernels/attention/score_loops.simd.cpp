@@ -34,24 +34,28 @@ void select(T* __restrict scores, int64_t count, const uint8_t* __restrict allow
 }
 
 template <class T>
-T exponentiate(T* scores, int64_t count) {
+T largest(const T* scores, int64_t count) {
   const auto read = [=](int64_t i, auto... some) {
     return load_or(scores + i, kLowest<T>, some...);
   };
-  // A NaN that the maximum misses still reaches the sum.
-  T largest = reduce_max(fold_vectors(count, splat(kLowest<T>), read, kMax));
-  if (largest == kLowest<T>) largest = 0;
-  Vec<T> sums = {};
-  for_each_vector<T>(count, [&](int64_t i, auto... some) {
-    Vec<T> v = read(i, some...) - largest;
+  const T value = reduce_max(fold_vectors(count, splat(kLowest<T>), read, kMax));
+  return value == kLowest<T> ? 0 : value;
+}
+
+template <class T>
+T exponentiate(T* scores, int64_t count, T largest) {
+  const auto term = [=](int64_t i, auto... some) {
+    Vec<T> v = load_or(scores + i, kLowest<T>, some...) - largest;
     if constexpr (std::is_same_v<T, float>) {
       v = exp_nonpositive(v);
     } else {
       for (int lane = 0; lane < kLanes<T>; ++lane) v[lane] = __builtin_exp(v[lane]);
     }
     store_some(scores + i, v, some...);
-    sums += v;
-  });
+    return v;
+  };
+  Vec<T> sums = {};
+  for_each_vector<T>(count, [&](int64_t i, auto... some) { sums += term(i, some...); });
   return reduce_add(sums);
 }
 
@@ -64,8 +68,8 @@ void scale(T* values, int64_t count, T factor) {
 
 template <class T>
 const ScoreLoops<T>& score_loops() {
-  static constexpr ScoreLoops<T> kLoops = {cap<T>, add_mask<T>, select<T>, exponentiate<T>,
-                                           scale<T>};
+  static constexpr ScoreLoops<T> kLoops = {cap<T>,     add_mask<T>,     select<T>,
+                                           largest<T>, exponentiate<T>, scale<T>};
   return kLoops;
 }
 

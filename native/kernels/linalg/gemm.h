@@ -14,8 +14,8 @@ namespace onnx_light {
 struct GemmTuning {
   int64_t minimum_tasks = 2;  // Work that makes fewer tasks stays on the calling thread.
   int64_t tile_m = 1024;      // Rows of C to a task; they share one packing of B.
-  int64_t tile_n = 256;       // With tile_k, the block of B that stays in the L2 cache.
-  int64_t tile_k = 256;       // A strip of A and a panel of B, this deep, stay in the L1 cache.
+  int64_t tile_n = 128;       // With tile_k, the block of B that stays in the L2 cache.
+  int64_t tile_k = 512;       // A strip of A, this deep, stays in the L1 cache.
 
   // For a kernel that was registered through with_gemm_tuning.
   static GemmTuning of(const NodeScope& scope);

@@ -2,8 +2,6 @@
 
 #include "kernels/linalg/multiply_add.h"
 
-#define OL_UNROLL _Pragma("GCC unroll 16")
-
 namespace onnx_light::OL_ISA {
 namespace {
 
@@ -42,6 +40,15 @@ struct RegisterTile {
     }
   }
 
+  // The same, with each one's place in a matrix.
+  template <class Pointer, class Body>
+  OL_INLINE void for_each_at(Pointer row, int64_t stride, Body body) {
+    OL_UNROLL for (int i = 0; i < Rows; ++i, row += stride) {
+      asm volatile("" : "+r"(row));  // Or GCC works out every address beforehand, on the stack.
+      OL_UNROLL for (int v = 0; v < Vectors; ++v) body(sums[i][v], row + v * kLanes<T>);
+    }
+  }
+
   // Two bases for A keep every row within one addressing mode of x86.
   OL_INLINE void accumulate(const T* upper, const T* lower, int64_t a_row, const T* b,
                             int64_t b_panel) {
@@ -60,9 +67,8 @@ struct RegisterTile {
     if (const T alpha = e.alpha; alpha != 1) for_each([&](V& sum, int, int) { sum *= alpha; });
     if (const T* addend = e.addend) {
       const T beta = e.beta;
-      for_each([&](V& sum, int i, int j) {
-        sum += load(addend + column + i * e.addend_stride + j) * beta;
-      });
+      for_each_at(addend + column, e.addend_stride,
+                  [&](V& sum, const T* place) { sum += load(place) * beta; });
     }
     if (e.row_bias) for_each([&](V& sum, int i, int) { sum += e.row_bias[i]; });
     if (e.column_bias)
@@ -86,7 +92,7 @@ template <class T, int Rows, int Vectors>
   const int64_t ahead_step = looks_ahead ? s.ahead_step : 0;
   const int64_t column = panel * kWidth<T>, c_stride = raw ? kWidth<T> : s.c_stride;
   T* c = raw ? raw : s.c + column;
-  OL_UNROLL for (int i = 0; i < Rows; ++i) __builtin_prefetch(c + i * c_stride + kWidth<T> - 1);
+  tile.for_each_at(c, c_stride, [](Vec<T>&, T* place) { __builtin_prefetch(place); });
 
   const auto step = [&]() __attribute__((always_inline)) {
     tile.accumulate(upper, lower, a_row, b, b_panel);
@@ -104,7 +110,7 @@ template <class T, int Rows, int Vectors>
   _Pragma("GCC unroll 1") for (; left > 0; --left) step();
 
   if (!raw) tile.apply(s.epilogue, column);
-  tile.for_each([&](Vec<T>& sum, int i, int j) { store(c + i * c_stride + j, sum); });
+  tile.for_each_at(c, c_stride, [](Vec<T>& sum, T* place) { store(place, sum); });
 }
 
 template <class T>
@@ -191,15 +197,6 @@ OL_INLINE Vec<T, Lanes> load_pieces(const T* source, int64_t stride) {
   }
 }
 
-// Interleaves the low or the high halves of each sixteen bytes: one instruction everywhere.
-template <int Half, class V, int... Lanes>
-OL_INLINE V zip(V a, V b, LaneList<Lanes...>) {
-  constexpr int kPiece = 16 / sizeof(Lane<V>);
-  return __builtin_shufflevector(a, b,
-                                 (Lanes / kPiece * kPiece + Half * kPiece / 2 + Lanes % kPiece / 2 +
-                                  Lanes % 2 * kLanesOf<V>)...);
-}
-
 // Turns a vector's worth of columns, sixteen bytes of each, into rows of a panel.
 template <class T>
 OL_INLINE void transpose_piece(const T* source, int64_t stride, T* target) {
@@ -277,5 +274,8 @@ const GemmLoops<T>& gemm_loops() {
 template const GemmLoops<float>& gemm_loops();
 template const GemmLoops<double>& gemm_loops();
 template const GemmLoops<Int16Pair>& gemm_loops();
+#if OL_VECTOR_BYTES > 16
+template const GemmLoops<ByteQuad>& gemm_loops();
+#endif
 
 }  // namespace onnx_light::OL_ISA

@@ -144,5 +144,8 @@ OL_INSTANTIATE(float);
 OL_INSTANTIATE(double);
 OL_INSTANTIATE(int64_t);
 OL_INSTANTIATE(Int16Pair);
+#if defined(__x86_64__)
+OL_INSTANTIATE(ByteQuad);
+#endif
 
 }  // namespace onnx_light

@@ -21,7 +21,7 @@ inline int64_t tile_size(int64_t extent, int64_t limit, int64_t unit, bool is_pa
 inline constexpr int64_t kFewRows = 2 * kStripRows;
 // B is then read where it lies, in blocks that are this much wider and shallower, because the
 // hardware prefetches along rows.
-inline constexpr int64_t kStreamingAspect = 16;
+inline constexpr int64_t kStreamingAspect = 64;
 
 template <class T>
 bool streams_b(const Product<T>& product) {

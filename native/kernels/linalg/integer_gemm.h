@@ -31,6 +31,9 @@ OL_SIMD_DECLARE(void widen_a(const QuantizedMatrix& a, int64_t first, int64_t la
                              Int16Pair* target));
 // Serves as Product::supply_b. Given the whole of B as its block, it packs ahead of time.
 OL_SIMD_DECLARE(void widen_b(const QuantizedMatrix& b, const PanelRequest<Int16Pair>& request));
+// One row of A, from widen_a, times columns [first, last) of B as it lies. `c` is the row's start.
+OL_SIMD_DECLARE(void multiply_row(const Int16Pair* a, const QuantizedMatrix& b, int64_t first,
+                                  int64_t last, int32_t* c));
 OL_SIMD_DECLARE(void requantize(const Requantization& how, const int32_t* sums, int64_t count,
                                 uint8_t* target));
 

@@ -1,6 +1,7 @@
 #include "kernels/linalg/integer_gemm.h"
 
-#include "simd/vec.h"
+#include "kernels/linalg/multiply_add.h"
+#include "kernels/reduction/lanes.h"
 
 namespace onnx_light::OL_ISA {
 namespace {
@@ -40,7 +41,59 @@ OL_INLINE void widen_columns(const QuantizedMatrix& b, Read read, Shorts zeros, 
   }
 }
 
+// Adds pairs [first, last) of k to the sums of a vector of B's bytes, which `read` loads from a
+// row. The sums are in four vectors: for the low and the high halves of each sixteen bytes, the
+// even and the odd columns.
+template <class Read>
+OL_INLINE void add_rows(const Int16Pair* a, const QuantizedMatrix& b, Read read, int64_t first,
+                        int64_t last, int32_t* target) {
+  using Words = Vec<uint16_t>;
+  const uint16_t flip = b.is_signed ? 0x8080 : 0;
+  const int64_t last_row = b.rows - 1;  // Past it, A holds a zero.
+  Ints sums[4];
+  OL_UNROLL for (int i = 0; i < 4; ++i) sums[i] = load(target + i * kLanes<int32_t>);
+  for (int64_t k = first; k < last; ++k) {
+    const Words even = bit_cast<Words>(read(2 * k)) ^ flip;
+    const Words odd = bit_cast<Words>(read(at_most(2 * k + 1, last_row))) ^ flip;
+    const Words halves[] = {zip<0>(even, odd, CountUp<kShorts>()),
+                            zip<1>(even, odd, CountUp<kShorts>())};
+    OL_UNROLL for (int i = 0; i < 4; ++i) {
+      const Words pairs = i % 2 ? halves[i / 2] >> 8 : halves[i / 2] & 0xff;
+      sums[i] = multiply_add(splat(a[k]), bit_cast<Ints>(pairs), sums[i]);
+    }
+  }
+  OL_UNROLL for (int i = 0; i < 4; ++i) store(target + i * kLanes<int32_t>, sums[i]);
+}
+
 }  // namespace
+
+void multiply_row(const Int16Pair* a, const QuantizedMatrix& matrix, int64_t first, int64_t last,
+                  int32_t* c) {
+  constexpr int64_t kColumnsAtOnce = 2048, kPairsAtOnce = 4;
+  const QuantizedMatrix b = matrix;
+  const int64_t pairs = pairs_in(b.rows);
+  int32_t a_sum = 0;
+  for (int64_t k = 0; k < pairs; ++k) a_sum += static_cast<int16_t>(a[k]) + (a[k] >> 16);
+  for (; first < last; first += kColumnsAtOnce) {
+    const int64_t count = at_most(last - first, kColumnsAtOnce);
+    alignas(kVectorBytes) int32_t sums[kColumnsAtOnce];
+    __builtin_memset(sums, 0, round_up(count, kVectorBytes) * sizeof(int32_t));
+    for (int64_t k = 0; k < pairs; k += kPairsAtOnce) {
+      for_each_vector<uint8_t>(count, [&](int64_t j, auto... some) {
+        const auto read = [&](int64_t row) {
+          return load_some(b.data + row * b.stride + first + j, some...);
+        };
+        add_rows(a, b, read, k, at_most(k + kPairsAtOnce, pairs), sums + j);
+      });
+    }
+    for (uint64_t j = 0; j < static_cast<uint64_t>(count); ++j) {
+      const uint64_t within = j % kVectorBytes, vector = within % 16 / 8 * 2 + within % 2;
+      const int32_t sum =
+          sums[j - within + vector * kLanes<int32_t> + within / 16 * 4 + within % 8 / 2];
+      c[first + j] = sum - a_sum * (b.zero_points[first + j] + (b.is_signed ? 128 : 0));
+    }
+  }
+}
 
 void widen_a(const QuantizedMatrix& a, int64_t first, int64_t last, Int16Pair* target) {
   const uint8_t flip = a.is_signed ? 0x80 : 0;
