@@ -76,6 +76,10 @@ DType element_type_of(const py::dtype& dtype) {
 std::string string_from_python(py::handle object) {
   if (PyBytes_Check(object.ptr())) return py::reinterpret_borrow<py::bytes>(object);
   OL_CHECK(PyUnicode_Check(object.ptr()), "expected strings, not ", Py_TYPE(object.ptr())->tp_name);
+  if (PyUnicode_IS_ASCII(object.ptr())) {
+    return std::string(static_cast<const char*>(PyUnicode_DATA(object.ptr())),
+                       PyUnicode_GET_LENGTH(object.ptr()));
+  }
   PyObject* encoded = PyUnicode_AsEncodedString(object.ptr(), "utf-8", "surrogateescape");
   if (!encoded) throw py::error_already_set();
   return py::reinterpret_steal<py::bytes>(encoded);

@@ -73,7 +73,7 @@ def test_depth_to_space_and_space_to_depth_undo_each_other(seed):
     attributes = {"blocksize": block, "mode": pick(rng, "DCR", "CRD")}
     check_node("DepthToSpace", {"x": x}, attributes)
     (y,) = run_node("DepthToSpace", {"x": x}, attributes)
-    check_node("SpaceToDepth", {"y": y}, attributes, opset=28, expected=[x])
+    check_node("SpaceToDepth", {"x": y}, attributes, opset=28, expected=[x])
 
 
 @seeds(60)

@@ -10,6 +10,8 @@ namespace {
 
 // At most a quarter of the slots are taken, so that most searches end at their first.
 constexpr int kSpareBits = 2;
+// A plain table of so many entries is cheap, however few of them are keys.
+constexpr int64_t kDirectEntries = 4096;
 
 uint64_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
 
@@ -44,6 +46,18 @@ Vocabulary::Vocabulary(Tensor keys) : keys_(std::move(keys)), table_(keys_.size(
       table_.insert(key, HashTable::kExact) = i;
     }
   }
+  if (kIntegers.contains(keys_.dtype())) index_small_integers();
+}
+
+void Vocabulary::index_small_integers() {
+  const Shape keys = keys_.to_ints();
+  int64_t largest = 0;
+  for (int64_t key : keys) {
+    if (key < 0 || key > kDirectEntries + (keys.size() << kSpareBits)) return;
+    largest = std::max(largest, key);
+  }
+  direct_.assign(largest + 2, keys.size());
+  for (int64_t i = 0; i < keys.size(); ++i) direct_[keys[i]] = i;
 }
 
 int64_t Vocabulary::find(std::string_view text) const {
@@ -61,6 +75,12 @@ void Vocabulary::find(const Tensor& tensor, int64_t first, int64_t count,
     return;
   }
   read_as_keys(tensor, first, count, positions);
+  if (!direct_.empty()) {
+    const uint64_t other = direct_.size() - 1;
+    for (int64_t i = 0; i < count; ++i)
+      positions[i] = direct_[std::min<uint64_t>(positions[i], other)];
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) {
     const int64_t found = table_.find(positions[i], HashTable::kExact);
     positions[i] = found == HashTable::kMissing ? keys_.size() : found;

@@ -61,8 +61,12 @@ class Vocabulary {
   int64_t find(std::string_view text) const;
 
  private:
+  void index_small_integers();
+
   Tensor keys_;
   HashTable table_;
+  // If the keys are small integers: the position of each, and at the end that of any other value.
+  std::vector<int64_t> direct_;
 };
 
 // A list, or one value, of strings, integers or floats as a tensor of rank 1.

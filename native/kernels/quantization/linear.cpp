@@ -41,19 +41,21 @@ class Granularity {
   // Calls body(offset, count, scaling) for the runs of the elements [first, first + count).
   template <class Body>
   void for_each_run(int64_t first, int64_t count, Body body) const {
-    int64_t column = first % inner_, row = first / inner_ % extent_;
-    int64_t outer = first / inner_ / extent_;
+    // In a row, parameters follow each other, and each serves `period` elements.
+    const bool along_axis = block_ == 0 || inner_ == 1;
+    const int64_t row_length = along_axis ? extent_ * inner_ : inner_;
+    const int64_t period = block_ == 0 ? inner_ : along_axis ? block_ : 1;
     for (int64_t done = 0; done < count;) {
-      int64_t index = block_ ? (outer * blocks_ + row / block_) * inner_ + column : row;
-      int64_t length = inner_ - column;
-      if (inner_ == 1) length = std::min(extent_ - row, block_ ? block_ - row % block_ : extent_);
-      length = std::min(length, count - done);
-      const bool each = (block_ > 0) == (inner_ > 1);
-      body(done, length, Scaling{scale_.raw<float>() + index, zero_.raw<float>() + index, each});
+      const int64_t row = (first + done) / row_length, column = (first + done) % row_length;
+      int64_t index = column / period;
+      if (block_) {
+        index += along_axis ? row * blocks_
+                            : (row / extent_ * blocks_ + row % extent_ / block_) * inner_;
+      }
+      int64_t length = std::min(row_length - column, count - done);
+      if (column % period) length = std::min(length, period - column % period);
+      body(done, length, Scaling{scale_.raw<float>() + index, zero_.raw<float>() + index, period});
       done += length;
-      column = 0;
-      row += inner_ == 1 ? length : 1;
-      if (row == extent_) row = 0, ++outer;
     }
   }
 
@@ -95,14 +97,15 @@ void quantize_chunk(const Context& ctx, const Granularity& granularity, DType pr
     }
     OL_SIMD(isa, divide_by_scale)(in + at, scaling, quotients + at, length);
     round_to(precision, quotients + at, length, isa);
-    if (!to_integers) return OL_SIMD(isa, add_zero_point)(scaling, quotients + at, length);
+    if (!to_integers)
+      return OL_SIMD(isa, add_zero_point)(quotients + at, scaling, values + at, length);
     std::fill_n(values + at, length, 1.0f);  // Divided already.
     scaling.scale = values + at;
     OL_SIMD(isa, quantize)(quotients + at, scaling, y.dtype(), out + at * size, length);
   });
   if (to_integers) return;
   const ConvertOptions options = {.saturate = ctx.node().get_int("saturate", 1) != 0};
-  convert(DType::Float, quotients, y.dtype(), out, count, isa, options);
+  convert(DType::Float, values, y.dtype(), out, count, isa, options);
 }
 
 void quantize_input(Context& ctx, const Granularity& granularity, DType precision, DType type) {

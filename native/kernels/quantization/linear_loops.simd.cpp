@@ -11,11 +11,14 @@ constexpr float kRounder = 0x1.8p23f;
 template <class In, class Out, class Function>
 OL_INLINE void map_scaled(const In* __restrict x, Scaling scaling, Out* __restrict y, int64_t count,
                           Function function) {
-  if (scaling.each) {
+  if (scaling.period == 1) {
     for (int64_t i = 0; i < count; ++i) y[i] = function(x[i], scaling.scale[i], scaling.zero[i]);
-  } else {
-    const float scale = *scaling.scale, zero = *scaling.zero;
-    for (int64_t i = 0; i < count; ++i) y[i] = function(x[i], scale, zero);
+    return;
+  }
+  for (int64_t first = 0; first < count; first += scaling.period) {
+    const float scale = *scaling.scale++, zero = *scaling.zero++;
+    const int64_t end = count - first < scaling.period ? count : first + scaling.period;
+    for (int64_t i = first; i < end; ++i) y[i] = function(x[i], scale, zero);
   }
 }
 
@@ -44,9 +47,10 @@ void divide_by_scale(const float* x, Scaling scaling, float* y, int64_t count) {
   map_scaled(x, scaling, y, count, [](float value, float scale, float) { return value / scale; });
 }
 
-void add_zero_point(Scaling scaling, float* y, int64_t count) {
+void add_zero_point(const float* x, Scaling scaling, float* y, int64_t count) {
   // Unlike adding a zero, subtracting one keeps -0.
-  for (int64_t i = 0; i < count; ++i) y[i] -= 0 - scaling.zero[scaling.each ? i : 0];
+  map_scaled(x, scaling, y, count,
+             [](float value, float, float zero) { return value - (0 - zero); });
 }
 
 void dequantize(DType type, const void* x, Scaling scaling, float* y, int64_t count) {

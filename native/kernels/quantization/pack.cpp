@@ -48,11 +48,14 @@ struct Lanes {
     }
   }
   uint64_t close(uint64_t word) const {
+#pragma GCC unroll 3
     for (int s = 0; s < 3; ++s) word = (word & masks[s]) | (word >> (8 << s) & masks[s]) << used[s];
     return word;
   }
   uint64_t open(uint64_t word) const {
-    for (int s = 3; s--;) word = (word & masks[s]) | (word >> used[s] & masks[s]) << (8 << s);
+#pragma GCC unroll 3
+    for (int s = 2; s >= 0; --s)
+      word = (word & masks[s]) | (word >> used[s] & masks[s]) << (8 << s);
     return word;
   }
 

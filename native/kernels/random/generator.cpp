@@ -51,19 +51,21 @@ void Generator::refill() {
   next_ = 0;
 }
 
-// Marsaglia's polar method, which makes two at a time.
-double Generator::normal() {
-  has_spare_ = !has_spare_;
-  if (!has_spare_) return spare_;
-  double x, y, square;
-  do {
-    x = 2 * uniform() - 1;
-    y = 2 * uniform() - 1;
-    square = x * x + y * y;
-  } while (square >= 1 || square == 0);
-  const double factor = __builtin_sqrt(-2 * __builtin_log(square) / square);
-  spare_ = factor * x;
-  return factor * y;
+// Marsaglia's polar method. The points inside the circle are picked out first, without a branch.
+void Generator::refill_normals() {
+  int count = 0;
+  for (int i = 0; i < kDraws; i += 2) {
+    const double x = normals_[count + 1] = 2 * uniform() - 1;
+    const double y = normals_[count] = 2 * uniform() - 1;
+    const double square = x * x + y * y;
+    count += 2 * ((square < 1) & (square > 0));
+  }
+  for (double* point = normals_; point < normals_ + count; point += 2) {
+    const double square = point[1] * point[1] + point[0] * point[0];
+    const double factor = __builtin_sqrt(-2 * __builtin_log(square) / square);
+    point[0] *= factor, point[1] *= factor;
+  }
+  next_normal_ = 0, normal_count_ = count;
 }
 
 }  // namespace onnx_light

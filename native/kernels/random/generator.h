@@ -17,17 +17,19 @@ class Generator {
     if (next_ == kDraws) refill();
     return draws_[next_++];
   }
-  double normal();
+  double normal() {
+    while (next_normal_ == normal_count_) refill_normals();
+    return normals_[next_normal_++];
+  }
 
  private:
   static constexpr int kWords = 624, kDraws = kWords / 2;
   void refill();
+  void refill_normals();
 
   uint32_t state_[2 * kWords];  // The second half is where the next state is made.
-  double draws_[kDraws];
-  int next_ = kDraws;
-  bool has_spare_ = false;
-  double spare_ = 0;
+  double draws_[kDraws], normals_[kDraws];
+  int next_ = kDraws, next_normal_ = 0, normal_count_ = 0;
 };
 
 }  // namespace onnx_light

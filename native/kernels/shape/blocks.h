@@ -18,7 +18,7 @@ OL_SIMD_DECLARE(void gather_rows(const char* source, const int64_t* positions, i
                                  char* target, int64_t rows, int64_t bytes, bool streaming));
 
 // target[column][row] = source[row][column], for items of `bytes` each. Meant for a block that fits
-// in the first-level cache; transpose() in strided_copy.h takes any tensor.
+// in the cache; transpose() in strided_copy.h takes any tensor.
 OL_SIMD_DECLARE(void transpose_block(const char* source, int64_t source_stride, char* target,
                                      int64_t target_stride, int64_t rows, int64_t columns,
                                      int64_t bytes));

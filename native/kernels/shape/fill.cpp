@@ -42,19 +42,27 @@ void run_trilu(Context& ctx) {
   const char* zero = zero_element(x.dtype());
   Tensor& y = ctx.output(0, x.dtype(), x.shape());
   if (y.size() == 0) return;
+  const auto write_row = [&](const Mover& mover, int64_t row, char* target) {
+    const int64_t left = std::min(std::max<int64_t>(row % rows + k + !upper, 0), columns);
+    const char* source = x.raw() + row * columns * size;
+    if (upper) {
+      mover.fill(zero, target, left);
+      mover.copy(source + left * size, target + left * size, columns - left);
+    } else {
+      mover.copy(source, target, left);
+      mover.fill(zero, target + left * size, columns - left);
+    }
+  };
+  const int64_t most_rows = std::max<int64_t>(kBandBytes / (columns * size), 1);
   ctx.parallel_for(y.size() / columns, columns, [&](int64_t begin, int64_t end) {
     const Mover mover(ctx, y);
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t left = std::min(std::max<int64_t>(row % rows + k + !upper, 0), columns);
-      const char* source = x.raw() + row * columns * size;
-      char* target = y.raw() + row * columns * size;
-      if (upper) {
-        mover.fill(zero, target, left);
-        mover.copy(source + left * size, target + left * size, columns - left);
-      } else {
-        mover.copy(source, target, left);
-        mover.fill(zero, target + left * size, columns - left);
-      }
+    for (int64_t row = begin; row < end; row += most_rows) {
+      const int64_t count = std::min(most_rows, end - row);
+      mover.assemble(element_at(y, row * columns), count * columns,
+                     [&](const Mover& writer, char* target) {
+                       for (int64_t i = 0; i < count; ++i)
+                         write_row(writer, row + i, target + i * columns * size);
+                     });
     }
   });
 }

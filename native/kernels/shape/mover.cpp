@@ -5,11 +5,13 @@
 
 namespace onnx_light {
 
-Mover::Mover(const NodeScope& scope, const Tensor& result)
+Mover::Mover(const NodeScope& scope, const Tensor& result, const Tensor& source)
     : type_(result.dtype()),
       item_size_(result.item_size()),
       isa_(scope.isa()),
-      streaming_(pays_to_stream(2 * result.size() * item_size_)) {}
+      streaming_(
+          type_ != DType::String &&
+          pays_to_stream((result.size() + std::min(source.size(), result.size())) * item_size_)) {}
 
 Mover::~Mover() {
   if (streaming_) end_streaming();
@@ -50,7 +52,7 @@ void Mover::gather_rows(const char* source, const int64_t* positions, char* targ
 
 void fill_tensor(const NodeScope& scope, const char* element, Tensor& target) {
   scope.parallel_for(target.size(), [&](int64_t begin, int64_t end) {
-    Mover(scope, target).fill(element, element_at(target, begin), end - begin);
+    Mover(scope, target, Tensor()).fill(element, element_at(target, begin), end - begin);
   });
 }
 

@@ -20,8 +20,9 @@ inline char* element_at(Tensor& tensor, int64_t position) {
 // them, and other threads may read it only once its Mover is gone: make one inside each task.
 class Mover {
  public:
-  // `result` is all that the operator writes; only its type and size matter.
-  Mover(const NodeScope& scope, const Tensor& result);
+  // `result` is all that the operator writes, and `source` what it reads; only their sizes matter.
+  Mover(const NodeScope& scope, const Tensor& result, const Tensor& source);
+  Mover(const NodeScope& scope, const Tensor& result) : Mover(scope, result, result) {}
   Mover(const Mover&) = delete;
   ~Mover();
 
@@ -34,13 +35,25 @@ class Mover {
   void gather_rows(const char* source, const int64_t* positions, char* target, int64_t rows,
                    int64_t width) const;
 
+  // Has write(mover, place) make `count` adjacent elements out of small pieces. Those cannot bypass
+  // the caches, so a band of a large result is put together elsewhere and then moved as a whole.
+  template <class Write>
+  void assemble(char* target, int64_t count, Write write) const {
+    if (!streaming_ || count * item_size_ > kBandBytes) return write(*this, target);
+    alignas(64) char band[kBandBytes];
+    write(Mover(type_, item_size_, isa_), band);
+    copy(band, target, count);
+  }
+
   bool is_streaming() const { return streaming_; }
 
  private:
+  Mover(DType type, int64_t item_size, Isa isa) : type_(type), item_size_(item_size), isa_(isa) {}
+
   DType type_;
   int64_t item_size_;
   Isa isa_;
-  bool streaming_;
+  bool streaming_ = false;
 };
 
 // These two run in parallel when the tensor is large.

@@ -37,6 +37,8 @@ OL_INLINE void transpose_squares(const char* source, int64_t source_stride, char
     return load<T, kN>(reinterpret_cast<const T*>(source + i * source_stride));
   };
   Vec<T, kN * Squares> v[kN], zipped[kN];
+
+#pragma GCC unroll 16
   for (int i = 0; i < kN; ++i) {
     if constexpr (Squares == 2) {
       v[i] = concatenate(row(i), row(kN + i));
@@ -52,21 +54,34 @@ OL_INLINE void transpose_squares(const char* source, int64_t source_stride, char
     }
     for (int i = 0; i < kN; ++i) v[i] = zipped[i];
   }
-  for (int i = 0; i < kN; ++i) __builtin_memcpy(target + i * target_stride, &v[i], sizeof v[i]);
+
+#pragma GCC unroll 16
+  for (int i = 0; i < kN; ++i) store(reinterpret_cast<T*>(target + i * target_stride), v[i]);
 }
 
 // The last squares of each direction overlap their neighbours, so there is no scalar edge.
 template <class T, int Squares>
 void transpose_by_squares(Block block) {
-  const int64_t last_row = block.rows - kSide<T> * Squares, last_column = block.columns - kSide<T>;
-  for (int64_t next_row = 0; next_row < block.rows; next_row += kSide<T> * Squares) {
-    const int64_t row = next_row < last_row ? next_row : last_row;
-    for (int64_t next = 0; next < block.columns; next += kSide<T>) {
-      const int64_t column = next < last_column ? next : last_column;
-      transpose_squares<T, Squares>(
-          block.source + row * block.source_stride + column * sizeof(T), block.source_stride,
-          block.target + column * block.target_stride + row * sizeof(T), block.target_stride);
+  constexpr int kRows = kSide<T> * Squares, kPerLine = kCacheLineBytes / kSquareBytes;
+  const auto [source, source_stride, target, target_stride, rows, columns] = block;
+  const int64_t last_column = columns - kSide<T>;
+  // Distant rows are too short for the hardware to see coming.
+  const bool prefetches = source_stride > 4 * kCacheLineBytes;
+  for (int64_t next = 0; next < rows; next += kRows) {
+    const int64_t row = next + kRows < rows ? next : rows - kRows;
+    const char* from = source + row * source_stride;
+    char* to = target + row * sizeof(T);
+    const int64_t ahead = prefetches && row + 2 * kRows <= rows ? kRows * source_stride : 0;
+    for (int64_t column = 0; column < last_column; column += kSide<T>) {
+      if (ahead && column % (kPerLine * kSide<T>) == 0) {
+        for (int i = 0; i < kRows; ++i)
+          __builtin_prefetch(from + ahead + i * source_stride + column * sizeof(T), 0, 2);
+      }
+      transpose_squares<T, Squares>(from + column * sizeof(T), source_stride,
+                                    to + column * target_stride, target_stride);
     }
+    transpose_squares<T, Squares>(from + last_column * sizeof(T), source_stride,
+                                  to + last_column * target_stride, target_stride);
   }
 }
 

@@ -104,7 +104,7 @@ def _written(cache: np.ndarray, update: np.ndarray, starts: np.ndarray) -> np.nd
 
 
 def _one_hot(indices: np.ndarray, depth: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.where(indices[..., None] == np.arange(depth), values[1], values[0])
+    return np.where(indices[..., None] == np.arange(int(depth)), values[1], values[0])
 
 
 _X = uniform(4, 5)

@@ -78,6 +78,14 @@ _BENCHMARKS = [
     *_pair((1024, 2048), (1024, 64), "INT8", {"block_size": 32}, variant="blocked", benchmark=True),
     node("DynamicQuantizeLinear", {"x": uniform(*_SQUARE)}, outputs=3, benchmark=True),
     *_packing(*_SQUARE, benchmark=True),
+    node(
+        "Unpack",
+        {"X": integers(2000, 256, dtype="UINT32", high=2**32), "count": 2048},
+        {"bits": 4},
+        oracle=lambda words, count: _unpacked(words.view(np.uint8), count),
+        benchmark=True,
+        dtype="UINT32",
+    ),
 ]
 
 CASES = _TESTS + _BENCHMARKS

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnx_light.cases.builtin.declare import NodeCase, node
-from onnx_light.cases.builtin.inputs import Input, integers
+from onnx_light.cases.builtin.inputs import Input
 
 __all__ = ["CASES"]
 
@@ -41,7 +41,14 @@ def _gram_counts(tokens: np.ndarray) -> np.ndarray:
     return np.array([np.bincount(row, minlength=_TOKENS * (1 + _TOKENS)) for row in grams], "f")
 
 
-def _tf_idf(rows: int, length: int, **options: Any) -> NodeCase:
+def _tf_idf(rows: int, length: int, dtype: str = "", **options: Any) -> NodeCase:
+    def typed(tokens: np.ndarray) -> np.ndarray:
+        return tokens.astype(str).astype(object) if dtype == "STRING" else tokens
+
+    def pool() -> list[Any]:
+        pairs = np.indices((_TOKENS, _TOKENS)).transpose(1, 2, 0)
+        return list(typed(np.append(np.arange(_TOKENS), pairs)))
+
     attributes = {
         "mode": "TF",
         "min_gram_length": 1,
@@ -49,13 +56,16 @@ def _tf_idf(rows: int, length: int, **options: Any) -> NodeCase:
         "max_skip_count": 1,
         "ngram_counts": [0, _TOKENS],
         "ngram_indexes": range(_TOKENS * (1 + _TOKENS)),
-        "pool_int64s": lambda: [
-            *range(_TOKENS),
-            *np.indices((_TOKENS,) * 2).transpose(1, 2, 0).flat,
-        ],
+        "pool_strings" if dtype == "STRING" else "pool_int64s": pool,
     }
-    tokens = {"X": integers(rows, length, high=_TOKENS)}
-    return node("TfIdfVectorizer", tokens, attributes, oracle=_gram_counts, **options)
+    return node(
+        "TfIdfVectorizer",
+        {"X": lambda rng: typed(rng.integers(0, _TOKENS, (rows, length)))},
+        attributes,
+        oracle=lambda tokens: _gram_counts(tokens.astype(np.int64)),
+        dtype=dtype,
+        **options,
+    )
 
 
 def _on_strings(count: int, **options: Any) -> list[NodeCase]:
@@ -89,4 +99,5 @@ CASES = [
     *_on_strings(16384, benchmark=True),
     _tf_idf(2, 9),
     _tf_idf(256, 512, benchmark=True),
+    _tf_idf(64, 256, "STRING", benchmark=True),
 ]
