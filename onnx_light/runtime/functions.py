@@ -19,6 +19,9 @@ def standard_function(
     if not onnx.defs.has(node.op_type, opset, domain):
         return None
     schema = onnx.defs.get_schema(node.op_type, opset, domain)
+    # On other types a body computes something else, or loops without end.
+    if not all(map(_allows, schema.inputs, input_types)):
+        return None
     if schema.has_context_dependent_function:
         version = _nearest(schema.context_dependent_function_opset_versions, opset)
         types = [each.SerializeToString() for each in input_types]
@@ -58,6 +61,13 @@ def instantiate(
     attributes = {each.name: each for each in (*function.attribute_proto, *call.attribute)}
     _bind(graph, attributes, omitted=set(function.input) - {each.name for each in given})
     return graph
+
+
+def _allows(parameter: onnx.defs.OpSchema.FormalParameter, given: TypeProto) -> bool:
+    number = given.tensor_type.elem_type
+    return (
+        not number or f"tensor({onnx.TensorProto.DataType.Name(number).lower()})" in parameter.types
+    )
 
 
 def _nearest(versions: Sequence[int], opset: int) -> int:

@@ -10,6 +10,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto,
 from onnx_light.errors import UnsupportedError
 from onnx_light.runtime.functions import instantiate, opsets_of, standard_function
 from onnx_light.runtime.inference import with_inferred_types
+from onnx_light.runtime.legacy import legacy_function
 from onnx_light.runtime.native import native
 from onnx_light.runtime.registry import INTERNAL_DOMAIN, find_registration
 from onnx_light.runtime.tensors import dense_array, describe_type, register_numpy_types
@@ -109,7 +110,8 @@ class _Lowering:
             check_against_schema(node, domain, opset, label)
         if lacking := _lacking(node, domain, opset, input_types, output_types):
             if node.op_type not in scope.callers and (
-                function := standard_function(node, domain, opset, input_types)
+                function := legacy_function(node, domain, opset, input_types)
+                or standard_function(node, domain, opset, input_types)
             ):
                 return self._call(function, node, inputs, scope, nodes)
             raise UnsupportedError(f"{label}: no kernel{lacking.rstrip()}")

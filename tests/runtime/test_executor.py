@@ -129,7 +129,7 @@ def test_a_function_that_calls_itself_is_refused():
     ("node", "opset", "message"),
     [
         ("y = local.Mystery(x)", 21, r"local.Mystery \(opset 1\).*FLOAT"),
-        ("y = Add(x, x)", 6, r"Add \(opset 6\).*FLOAT"),
+        ("y = Exp(x)", 5, r"Exp \(opset 5\).*FLOAT"),
         ("y = Add(x, x)", 999, r"Add \(opset 999\)"),
         ("y = Not(x)", 21, r"Not \(opset 21\).*FLOAT"),
     ],
