@@ -56,8 +56,9 @@ def worker(
 ) -> None:
     """Join a farm, and measure its tasks until stopped.
 
-    SIGTERM or Ctrl-C lets the tasks in hand finish. With --json, the worker prints its description
-    as it joins.
+    SIGTERM or Ctrl-C lets the tasks in hand finish.
+
+    With --json, the worker prints its description as it joins.
 
     \b
     Examples:
