@@ -1,6 +1,7 @@
+// The Conv operator: it prepares constant weights, and chooses a method for each shape.
 #include "kernels/convolution/conv.h"
 
-#include "kernels/convolution/convolve.h"
+#include "kernels/convolution/methods.h"
 #include "kernels/convolution/staging.h"
 
 namespace onnx_light {
@@ -15,15 +16,11 @@ class Conv : public Kernel {
     const Tensor* w = setup.constant(1);
     if (!w || w->rank() < 3 || w->size() == 0 || groups_ < 1 || w->dim(0) % groups_) return;
     if (is_depthwise(setup, w->shape())) return;
-    weights_shape_ = w->shape();
-    const int64_t m = w->dim(0) / groups_, k = w->size() / w->dim(0);
-    packed_ = Tensor(w->dtype(), {groups_, packed_a_size(m, k)});
-    dispatch<float, double>(w->dtype(), [&]<class T>() {
-      for (int64_t group = 0; group < groups_; ++group) {
-        pack_a<T>({w->data<T>() + group * m * k, k}, m, k,
-                  packed_.data<T>() + group * packed_.dim(1));
-      }
-    });
+    if (expects_winograd(setup, *w)) {
+      transformed_ = winograd_weights(setup.isa(), *w, groups_);
+      return;
+    }
+    pack(*w);
     setup.drop_constant(1);
   }
 
@@ -35,51 +32,118 @@ class Conv : public Kernel {
     OL_CHECK(!bias || bias->shape() == Shape{weights_shape[0]}, "the bias must have ",
              weights_shape[0], " values, not shape ", bias->shape());
     OL_CHECK(!addend || addend->shape() == shapes.result(), "Conv takes at most 3 inputs");
-    Tensor& y = ctx.output_in_place(0, x.dtype(), shapes.result(), {kConvAddend});
+    const bool tries_winograd =
+        x.dtype() == DType::Float && !packed_.defined() && suits_winograd(shapes);
+    Tensor& y = tries_winograd ? ctx.output(0, x.dtype(), shapes.result())
+                               : ctx.output_in_place(0, x.dtype(), shapes.result(), {kConvAddend});
     if (y.size() == 0) return;
+    if (tries_winograd && run_winograd(ctx, shapes, y)) return;
     dispatch<float, double>(x.dtype(), [&]<class T>() {
-      Epilogue<T> epilogue;
-      epilogue.row_bias = bias ? bias->data<T>() : nullptr;
-      epilogue.addend = addend ? addend->data<T>() : nullptr;
-      epilogue.clamps = ctx.node().has(kConvMinimum);
-      epilogue.minimum = minimum_, epilogue.maximum = maximum_;
-      if (is_depthwise(ctx, weights_shape)) return run_depthwise(ctx, shapes, epilogue, y);
-      const int64_t k = weights_shape.product(1, weights_shape.size());
-      const auto weights = [&](int64_t group) -> Matrix<T> {
-        if (packed_.defined()) return packed_matrix(packed_.data<T>() + group * packed_.dim(1), k);
-        return {ctx.input(1).data<T>() + group * shapes.filters * k, k};
-      };
-      convolve<T>(ctx, shapes, x.data<T>(), weights, epilogue, y.data<T>());
+      if (is_depthwise(ctx, weights_shape)) return run_depthwise<T>(ctx, shapes, y);
+      run_products<T>(ctx, shapes, y);
     });
   }
 
  private:
   // One channel to a group, and too few filters to fill the rows of a register tile.
   bool is_depthwise(const NodeScope& scope, const Shape& weights) const {
-    return weights[1] == 1 && weights[0] / groups_ < kStripRows && !scope.has_input(kConvAddend);
+    return groups_ > 1 && weights[1] == 1 && weights[0] / groups_ < kStripRows &&
+           !scope.has_input(kConvAddend);
+  }
+
+  bool expects_winograd(const Setup& setup, const Tensor& w) const {
+    if (w.dtype() != DType::Float || w.rank() != 4) return false;
+    constexpr int64_t kUsualSide = 32;
+    Shape x{1, w.dim(1) * groups_, kUsualSide, kUsualSide};
+    const StaticType& known = setup.input_type(0);
+    for (int64_t axis = 0; known.has_shape && known.shape.size() == 4 && axis < 4; ++axis) {
+      if (known.shape[axis] >= 0) x[axis] = known.shape[axis];
+    }
+    try {
+      return suits_winograd(ConvShapes(setup.node(), x, w.shape()));
+    } catch (const Error&) {
+      return false;  // A run reports it, with the real shapes.
+    }
+  }
+
+  void pack(const Tensor& w) {
+    weights_shape_ = w.shape();
+    const int64_t m = w.dim(0) / groups_, k = w.size() / w.dim(0);
+    packed_ = Tensor(w.dtype(), {groups_, packed_a_size(m, k)});
+    dispatch<float, double>(w.dtype(), [&]<class T>() {
+      for (int64_t group = 0; group < groups_; ++group) {
+        pack_a<T>({w.data<T>() + group * m * k, k}, m, k,
+                  packed_.data<T>() + group * packed_.dim(1));
+      }
+    });
   }
 
   template <class T>
-  void run_depthwise(Context& ctx, const ConvShapes& shapes, const Epilogue<T>& epilogue,
-                     Tensor& y) const {
-    const Staging staging(shapes.window);
-    const T* weights = ctx.input(1).data<T>();
-    const int64_t filters = y.dim(1), taps = staging.layout().tap_count;
-    const auto options = [&](int64_t plane) {
-      const int64_t filter = plane % filters;
-      const T bias = epilogue.row_bias ? epilogue.row_bias[filter] : 0;
-      return SlideOptions<T>{Slide::Weighted, weights + filter * taps, nullptr, bias, minimum_,
-                             maximum_};
+  Epilogue<T> epilogue(const Context& ctx) const {
+    Epilogue<T> e;
+    if (ctx.has_input(2)) e.row_bias = ctx.input(2).data<T>();
+    if (ctx.has_input(kConvAddend)) e.addend = ctx.input(kConvAddend).data<T>();
+    e.clamps = ctx.node().has(kConvMinimum);
+    e.minimum = minimum_, e.maximum = maximum_;
+    return e;
+  }
+
+  FloatConvolution problem(const Context& ctx, const ConvShapes& shapes, Tensor& y) const {
+    return {shapes, ctx.input(0).data<float>(), epilogue<float>(ctx), y.data<float>()};
+  }
+
+  bool run_winograd(Context& ctx, const ConvShapes& shapes, Tensor& y) const {
+    const Tensor weights =
+        transformed_.defined() ? transformed_ : winograd_weights(ctx.isa(), ctx.input(1), groups_);
+    return convolve_by_winograd(ctx, problem(ctx, shapes, y), weights);
+  }
+
+  template <class T>
+  void run_products(Context& ctx, const ConvShapes& shapes, Tensor& y) const {
+    const int64_t k = shapes.channels * shapes.window.kernel.product();
+    const auto weights = [&](int64_t group) -> Matrix<T> {
+      if (packed_.defined()) return packed_matrix(packed_.data<T>() + group * packed_.dim(1), k);
+      return {ctx.input(1).data<T>() + group * shapes.filters * k, k};
     };
+    if constexpr (std::is_same_v<T, float>) {
+      if (suits_direct(ctx.isa(), shapes)) {
+        return convolve_directly(ctx, problem(ctx, shapes, y), weights);
+      }
+    }
+    convolve<T>(ctx, shapes, ctx.input(0).data<T>(), weights, epilogue<T>(ctx), y.data<T>());
+  }
+
+  // Each plane is staged, and filtered while it is in the cache.
+  template <class T>
+  void run_depthwise(Context& ctx, const ConvShapes& shapes, Tensor& y) const {
+    const Staging staging(shapes.window);
+    const StagedLayout& layout = staging.layout();
+    const Readable<T> x{ctx.input(0).data<T>(), ctx.input(0).size()};
+    const T *weights = ctx.input(1).data<T>(), *bias = epilogue<T>(ctx).row_bias;
+    T* output = y.data<T>();
+    const int64_t filters = y.dim(1), taps = layout.tap_count,
+                  size = shapes.window.output.product();
     share_out(ctx, shapes.batch * groups_, 1.0 * y.size() * taps, [&](int64_t begin, int64_t end) {
-      slide_planes<T>(ctx.isa(), staging, ctx.input(0), begin, end, 0, options, y);
+      // Zeroed, because lanes past a row's end compute on whatever is there; subnormals are slow.
+      Tensor memory = Tensor::zeros(dtype_of<T>, {staged_size(layout, 1)});
+      T* staged = memory.data<T>();
+      int64_t made = begin * shapes.filters, f = made % filters;
+      for (int64_t plane = begin; plane < end; ++plane) {
+        OL_SIMD(ctx.isa(), stage_planes<T>)(layout, x, plane, 1, staged);
+        for (int64_t i = 0; i < shapes.filters; ++i, ++made, f = f + 1 < filters ? f + 1 : 0) {
+          OL_SIMD(ctx.isa(), filter_plane<T>)(
+              layout, staged, {weights + f * taps, bias ? bias[f] : 0, minimum_, maximum_},
+              output + made * size);
+        }
+      }
     });
   }
 
   int64_t groups_;
   float minimum_, maximum_;
+  // Constant weights are either packed, or kept and also transformed for Winograd's method.
   Shape weights_shape_;
-  Tensor packed_;
+  Tensor packed_, transformed_;
 };
 
 OL_REGISTER(with_gemm_tuning(KernelDef("Conv", 1))

@@ -32,9 +32,10 @@ class Convolution {
     }
     const Staging staging(shapes_.window);
     const StagedLayout& layout = staging.layout();
-    const int64_t planes = shapes_.groups * shapes_.channels, plane_size = layout.plane_size();
-    const int64_t at_once = std::min(shapes_.batch, ceil_div(kStagedAtOnce, staging.size(planes)));
-    Scratch<T> staged(staging.size(at_once * planes));
+    const int64_t planes = shapes_.groups * shapes_.channels, plane_size = layout.plane_size;
+    const int64_t at_once =
+        std::min(shapes_.batch, ceil_div(kStagedAtOnce, staged_size(layout, planes)));
+    Scratch<T> staged(staged_size(layout, at_once * planes));
     const auto pack = [&](const PanelRequest<T>& request) {
       const Block& b = request.block;
       OL_SIMD(scope_.isa(), pack_patches<T>)(
@@ -43,16 +44,14 @@ class Convolution {
     };
     const FunctionRef<void(const PanelRequest<T>&)> supply = pack;
     common_.supply_b = &supply;
-    const int64_t input_size = shapes_.window.input.product();
+    const Readable<T> input{x, shapes_.batch * planes * layout.input_size};
     for (int64_t first = 0; first < shapes_.batch; first += at_once) {
       const int64_t images = std::min(at_once, shapes_.batch - first);
       share_out(scope_, images * planes, 1.0 * images * planes * plane_size,
                 [&](int64_t begin, int64_t end) {
-                  for (int64_t plane = begin; plane < end; ++plane) {
-                    OL_SIMD(scope_.isa(), stage_plane<T>)(layout,
-                                                          x + (first * planes + plane) * input_size,
-                                                          T{}, staged.data() + plane * plane_size);
-                  }
+                  OL_SIMD(scope_.isa(), stage_planes<T>)(layout, input, first * planes + begin,
+                                                         end - begin,
+                                                         staged.data() + begin * plane_size);
                 });
       multiply(first, images);
     }

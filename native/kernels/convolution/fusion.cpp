@@ -20,6 +20,16 @@ ValueId other_input(const Node& node, ValueId known) {
   return node.inputs[node.inputs[0] == known];
 }
 
+// False if a weight overflows or vanishes, which scaling the sum would not have made it do.
+bool scale_weights(const float* from, int64_t count, double scale, float* to) {
+  bool is_lost = false;
+  for (int64_t i = 0; i < count; ++i) {
+    to[i] = from[i] * scale;
+    is_lost |= !std::isfinite(to[i]) || (to[i] == 0 && from[i] != 0 && scale != 0);
+  }
+  return !is_lost;
+}
+
 class Fuser {
  public:
   Fuser(GraphEditor& graph, Node& conv) : graph_(graph), conv_(&conv) {}
@@ -71,11 +81,9 @@ class Fuser {
     Tensor new_w(DType::Float, w.shape()), new_bias(DType::Float, {filters});
     const int64_t k = w.size() / filters;
     for (int64_t filter = 0; filter < filters; ++filter) {
-      // Scaling the terms of a sum by infinity is not the same as scaling the sum.
-      if (!std::isfinite(scales[filter])) return false;
       const float* from = w.data<float>() + filter * k;
       float* to = new_w.data<float>() + filter * k;
-      for (int64_t i = 0; i < k; ++i) to[i] = from[i] * scales[filter];
+      if (!scale_weights(from, k, scales[filter], to)) return false;
       new_bias.data<float>()[filter] = (bias ? bias[filter] : 0) * scales[filter] + shifts[filter];
     }
     graph_.set_input(*conv_, 1, graph_.add_constant(new_w));
@@ -110,8 +118,10 @@ class Fuser {
     const ValueId addend = other_input(next, conv_->outputs[0]);
     const StaticType ours = graph_.type(conv_->outputs[0]), theirs = graph_.type(addend);
     // Only where it is certain that nothing broadcasts. A depthwise Conv has no such epilogue.
+    const Tensor w = graph_.constant(conv_->inputs[1]);
+    const bool mixes_channels = conv_->get_int("group", 1) == 1 || (w.rank() > 1 && w.dim(1) > 1);
     if (!ours.has_shape || !theirs.has_shape || !(ours.shape == theirs.shape) ||
-        ours.shape.contains(-1) || conv_->get_int("group", 1) != 1) {
+        ours.shape.contains(-1) || !mixes_channels) {
       return false;
     }
     graph_.set_input(*conv_, kConvAddend, addend);

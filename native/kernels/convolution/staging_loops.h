@@ -5,23 +5,38 @@
 
 namespace onnx_light {
 
-// Elements past a staged plane that a vector loop may touch.
-inline constexpr int64_t kStagingSlack = 64;
+// The most lanes that any instruction set has for a staged type.
+inline constexpr int64_t kMostLanes = 16;
+
+// Element i of phase p of a staged row is column i * stride + p - pad of the input, or padding.
+struct RowLayout {
+  int64_t input_width, output_width, pad, stride;
+  int64_t phases, phase_width;
+  int64_t phase_pitch;  // The width in whole vectors.
+
+  int64_t pitch() const { return phases * phase_pitch; }
+};
 
 // Row r of a staged plane is made from the input's row at sources[r], or is all padding if that is
 // kPaddingRow. A row that no window reads is kUnreadRow, and is left as it is.
 inline constexpr int64_t kPaddingRow = -1, kUnreadRow = -2;
 
 struct StagedLayout {
+  RowLayout row;
   int64_t rows;
   const int64_t* sources;
-  int64_t input_width, pad, stride;
-  int64_t phases, phase_width;
+  int64_t input_size;  // Of one plane.
+  int64_t plane_size;  // From one staged plane to the next.
   // Output (row, column) reads the elements starts[row] + taps[t] + column, for each tap t.
-  int64_t output_rows, output_width, tap_count;
+  int64_t output_rows, tap_count;
   const int64_t *starts, *taps;
+};
 
-  int64_t plane_size() const { return rows * phases * phase_width; }
+// A whole tensor. Loads that hang over a row's ends stay inside it.
+template <class T>
+struct Readable {
+  const T* data;
+  int64_t size;
 };
 
 // Rows [first_row, first_row + rows) and the same for columns, of the matrix whose row (channel,
@@ -30,23 +45,19 @@ struct PatchBlock {
   int64_t first_row, rows, first_column, columns, panel_width;
 };
 
-enum class Slide { Maximum, Sum, Weighted };
-
 template <class T>
-struct SlideOptions {
-  Slide kind;
-  const T* weights = nullptr;  // One per tap, for Weighted.
-  const T* scales = nullptr;   // One per output, for Sum; followed by kStagingSlack more.
-  T bias = 0, minimum = -__builtin_inf(), maximum = __builtin_inf();  // For Weighted.
+struct PlaneFilter {
+  const T* weights;  // One per tap.
+  T bias, minimum, maximum;
 };
 
-OL_SIMD_DECLARE(template <class T>
-                void stage_plane(const StagedLayout& layout, const T* input, T padding, T* staged);
-                // In the panels that GEMM asks for.
-                template <class T> void pack_patches(const StagedLayout& layout, const T* staged,
-                                                     const PatchBlock& block, T* target);
-                // One output plane from one staged plane.
-                template <class T> void slide(const StagedLayout& layout, const T* staged,
-                                              const SlideOptions<T>& options, T* output));
+OL_SIMD_DECLARE(template <class T> void stage_planes(const StagedLayout& layout, Readable<T> x,
+                                                     int64_t first, int64_t count, T* staged));
+// In the panels that GEMM asks for.
+OL_SIMD_DECLARE(template <class T> void pack_patches(const StagedLayout& layout, const T* staged,
+                                                     const PatchBlock& block, T* target));
+// One output plane from one staged plane.
+OL_SIMD_DECLARE(template <class T> void filter_plane(const StagedLayout& layout, const T* staged,
+                                                     const PlaneFilter<T>& filter, T* output));
 
 }  // namespace onnx_light

@@ -2,12 +2,15 @@
 #include <cmath>
 
 #include "kernels/convolution/staging.h"
+#include "kernels/pooling/pool_loops.h"
 
 namespace onnx_light {
 namespace {
 
 // Elements that the windows read in all, from which a second thread pays.
 constexpr int64_t kMinimumReads = 131072;
+// Staged rows that stay in the L1 cache, yet are read long after their stores have finished.
+constexpr int64_t kBandElements = 1024;
 
 Window pool_window(const Context& ctx) {
   OL_CHECK(ctx.node().has("kernel_shape"), "the attribute 'kernel_shape' is required");
@@ -24,16 +27,91 @@ int64_t reads_per_plane(const Window& window) {
   return checked_mul(window.output.product(), window.kernel.product());
 }
 
-template <class T>
-void pool(Context& ctx, const Window& window, const Tensor& x, const SlideOptions<T>& options,
-          Tensor& y) {
-  const Staging staging(window);
-  const T padding = options.kind == Slide::Maximum ? -INFINITY : 0;
-  ctx.parallel_for(x.dim(0) * x.dim(1), reads_per_plane(window), [&](int64_t begin, int64_t end) {
-    slide_planes<T>(
-        ctx.isa(), staging, x, begin, end, padding, [&](int64_t) { return options; }, y);
-  });
+// The taps [first, last) of the window at `index` fall on the input along `axis`.
+std::pair<int64_t, int64_t> taps_inside(const Window& w, int64_t axis, int64_t index) {
+  const int64_t start = index * w.strides[axis] - w.pads_before[axis];
+  const auto below = [&](int64_t bound) {
+    if (bound <= start) return int64_t{0};
+    return bound - start >= w.extent(axis) ? w.kernel[axis]
+                                           : ceil_div(bound - start, w.dilations[axis]);
+  };
+  return {below(0), below(w.input[axis])};
 }
+
+// Lists the input rows under the output row at `index`, in ascending order, and returns the end.
+int64_t* list_sources(const Window& w, const Shape& index, int64_t axis, int64_t last,
+                      int64_t offset, int64_t* sources) {
+  if (axis == last) {
+    *sources = offset * w.input[last];
+    return sources + 1;
+  }
+  const int64_t start = index[axis] * w.strides[axis] - w.pads_before[axis];
+  for (auto [tap, end] = taps_inside(w, axis, index[axis]); tap < end; ++tap) {
+    const int64_t at = offset * w.input[axis] + start + tap * w.dilations[axis];
+    sources = list_sources(w, index, axis + 1, last, at, sources);
+  }
+  return sources;
+}
+
+// What a sum is divided by. With Window, what ceil_mode adds counts as padding, as in ONNX's
+// reference and node cases; onnxruntime leaves it out.
+enum class Divisor { One, Window, Inside };
+
+// Where each window reads, and what its sum is multiplied by.
+template <class T>
+class Pooler {
+ public:
+  Pooler(const Window& w, Divisor divisor)
+      : w_(w),
+        axis_(row_axis(w)),
+        row_(row_layout(w)),
+        rows_(w.output.product(0, axis_)),
+        firsts_(rows_ + 1),
+        sources_(
+            checked_mul(rows_, std::min(w.kernel.product(0, axis_), w.input.product(0, axis_)))),
+        taps_(w.kernel[axis_]),
+        scales_(rows_ + row_.phase_pitch) {
+    const auto scale = [&](int64_t window, int64_t inside) {
+      return T{1} / (divisor == Divisor::One ? 1 : divisor == Divisor::Window ? window : inside);
+    };
+    Shape index = Shape::filled(w.rank(), 0);
+    const int64_t window_rows = w.kernel.product(0, axis_);
+    firsts_[0] = 0;
+    for (int64_t r = 0; r < rows_; ++r, advance(index, w.output, axis_)) {
+      int64_t* sources = sources_.data();
+      firsts_[r + 1] = list_sources(w, index, 0, axis_, 0, sources + firsts_[r]) - sources;
+      scales_[r] = scale(window_rows, firsts_[r + 1] - firsts_[r]);
+    }
+    for (int64_t tap = 0; tap < w.kernel[axis_]; ++tap) taps_[tap] = tap_in_row(w, row_, tap);
+    std::fill_n(&scales_[rows_], row_.phase_pitch, scale(w.kernel[axis_], 1));
+    for (int64_t i = 0; divisor == Divisor::Inside && i < row_.output_width; ++i) {
+      const auto [first, last] = taps_inside(w, axis_, i);
+      scales_[rows_ + i] = scale(0, last - first);
+    }
+  }
+
+  void run(Context& ctx, Pooling kind, const Tensor& x, Tensor& y) const {
+    const PoolProblem<T> problem{kind,           {x.data<T>(), x.size()}, y.data<T>(),
+                                 row_,           w_.input.product(),      rows_,
+                                 firsts_.data(), sources_.data(),         w_.kernel[axis_],
+                                 taps_.data(),   scales_.data(),          &scales_[rows_]};
+    const int64_t reads = checked_mul(row_.output_width, w_.kernel.product());
+    ctx.parallel_for(x.dim(0) * x.dim(1) * rows_, reads, [&](int64_t begin, int64_t end) {
+      const int64_t band = std::min(end - begin, ceil_div(kBandElements, row_.pitch()));
+      // Zeroed, because lanes past a row's end compute on whatever is there; subnormals are slow.
+      Tensor staged = Tensor::zeros(x.dtype(), {band * row_.pitch() + kMostLanes});
+      OL_SIMD(ctx.isa(), pool_rows<T>)(problem, begin, end, staged.data<T>(), band);
+    });
+  }
+
+ private:
+  const Window& w_;
+  const int64_t axis_;
+  const RowLayout row_;
+  const int64_t rows_;
+  Scratch<int64_t> firsts_, sources_, taps_;
+  Scratch<T> scales_;  // For each row, and then for each column.
+};
 
 // The position in its plane of the first tap that gave each maximum.
 template <class T>
@@ -74,32 +152,9 @@ void run_max_pool(Context& ctx) {
   Tensor* indices = ctx.has_output(1) ? &pooled_output(ctx, window, 1, DType::Int64) : nullptr;
   if (y.size() == 0) return;
   dispatch<float, double>(x.dtype(), [&]<class T>() {
-    pool<T>(ctx, window, x, {Slide::Maximum}, y);
+    Pooler<T>(window, Divisor::One).run(ctx, Pooling::Maximum, x, y);
     if (indices) locate_maxima<T>(ctx, window, y, *indices);
   });
-}
-
-// How many taps of the window at `index` fall on the input along `axis`.
-int64_t taps_inside(const Window& w, int64_t axis, int64_t index) {
-  const int64_t start = index * w.strides[axis] - w.pads_before[axis];
-  const auto below = [&](int64_t bound) {
-    return bound <= start ? 0
-                          : std::min(w.kernel[axis], ceil_div(bound - start, w.dilations[axis]));
-  };
-  return below(w.input[axis]) - below(0);
-}
-
-// One over the number of elements in each window. What ceil_mode adds counts as padding, as in
-// ONNX's reference and node cases; onnxruntime leaves it out.
-template <class T>
-void fill_reciprocal_counts(const Window& w, bool counts_padding, T* scales) {
-  scales[0] = 1;
-  for (int64_t axis = w.rank() - 1, done = 1; axis >= 0; done *= w.output[axis--]) {
-    for (int64_t index = w.output[axis] - 1; index >= 0; --index) {
-      const T factor = T{1} / (counts_padding ? w.kernel[axis] : taps_inside(w, axis, index));
-      for (int64_t i = 0; i < done; ++i) scales[index * done + i] = scales[i] * factor;
-    }
-  }
 }
 
 void run_average_pool(Context& ctx) {
@@ -107,14 +162,14 @@ void run_average_pool(Context& ctx) {
   const Window window = pool_window(ctx);
   Tensor& y = pooled_output(ctx, window, 0, x.dtype());
   if (y.size() == 0) return;
-  Tensor scales = Tensor::zeros(x.dtype(), {window.output.product() + kStagingSlack});
+  const bool counts_padding = ctx.node().get_int("count_include_pad", 0);
   dispatch<float, double>(x.dtype(), [&]<class T>() {
-    fill_reciprocal_counts(window, ctx.node().get_int("count_include_pad", 0), scales.data<T>());
-    pool<T>(ctx, window, x, {Slide::Sum, nullptr, scales.data<T>()}, y);
+    Pooler<T>(window, counts_padding ? Divisor::Window : Divisor::Inside)
+        .run(ctx, Pooling::Sum, x, y);
   });
 }
 
-// target = |source| ^ exponent, with the usual exponents spared the general power.
+// target = |source| ^ exponent
 template <class T>
 void raise(Context& ctx, const Tensor& source, double exponent, Tensor& target) {
   const T* in = source.data<T>();
@@ -122,10 +177,7 @@ void raise(Context& ctx, const Tensor& source, double exponent, Tensor& target) 
   ctx.parallel_for(source.size(), [=](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const T x = std::abs(in[i]);
-      out[i] = exponent == 2     ? x * x
-               : exponent == 0.5 ? std::sqrt(x)
-               : exponent == 1   ? x
-                                 : std::pow(x, exponent);
+      out[i] = exponent == 1 ? x : std::pow(x, exponent);
     }
   });
 }
@@ -138,10 +190,11 @@ void run_lp_pool(Context& ctx) {
   Tensor& y = pooled_output(ctx, window, 0, x.dtype());
   if (y.size() == 0) return;
   dispatch<float, double>(x.dtype(), [&]<class T>() {
-    Tensor powers(x.dtype(), x.shape()), ones(x.dtype(), {window.kernel.product()});
-    std::fill_n(ones.data<T>(), ones.size(), T{1});
+    const Pooler<T> pooler(window, Divisor::One);
+    if (p == 2) return pooler.run(ctx, Pooling::Norm, x, y);
+    Tensor powers(x.dtype(), x.shape());
     raise<T>(ctx, x, p, powers);
-    pool<T>(ctx, window, powers, {Slide::Weighted, ones.data<T>()}, y);
+    pooler.run(ctx, Pooling::Sum, powers, y);
     raise<T>(ctx, y, 1.0 / p, y);
   });
 }
