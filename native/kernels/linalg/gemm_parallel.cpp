@@ -9,11 +9,13 @@ constexpr const char* kTileM = "algorithm.tile_m";
 constexpr const char* kTileN = "algorithm.tile_n";
 constexpr const char* kTileK = "algorithm.tile_k";
 
-// Multiply-adds that take a few microseconds, which is what handing a task over costs.
-constexpr double kWorkPerTask = 131072;
+// Multiply-adds that take eight microseconds, which repays handing a task and its data over.
+constexpr double kWorkPerTask = 393216;
 // Reading an element from the L2 cache takes as long as this many multiply-adds.
 constexpr int64_t kWorkPerRead = 8;
 constexpr int64_t kItemTasksPerThread = 8;
+// Packing B costs as much as about six more rows.
+constexpr int64_t kFewestBandRows = 96;
 
 // Each product's C is cut into rows by columns of tiles. A task is one tile of `items` products.
 struct Partition {
@@ -39,11 +41,18 @@ Partition partition(const Extents& e, const GemmTuning& tuning, int64_t threads)
   p.tile_m = tile_size(e.m, tuning.tile_m, kStripRows, e.packed_a);
   p.tile_n =
       tile_size(e.n, tuning.tile_n * (e.streams ? kStreamingAspect : 1), e.width, e.packed_b);
+  // Threads that write beside each other in a row of C prefetch each other's cache lines, so each
+  // gets its own band of rows, unless C is wide.
+  const int64_t bands = std::min(ceil_div(threads, e.count), e.m / kFewestBandRows);
+  if (bands > 1 && e.n <= 2 * e.m) {
+    const int64_t count = round_up(ceil_div(e.m, p.tile_m), bands);
+    p.tile_m = std::min(p.tile_m, piece_size(e.m, count, kStripRows)), p.tile_n = e.n;
+  }
   const auto count_tasks = [&] {
     p.rows = ceil_div(e.m, p.tile_m), p.columns = ceil_div(e.n, p.tile_n);
     return e.count * p.rows * p.columns;
   };
-  // Cutting the columns is preferred: every cut of the rows packs or reads B once more.
+  // Further cuts prefer the columns: every cut of the rows packs or reads B once more.
   for (int64_t rows = ceil_div(e.m, p.tile_m), columns = ceil_div(e.n, p.tile_n);
        is_uneven(count_tasks(), threads);) {
     const bool can_cut_rows = p.tile_m > 2 * kStripRows;
@@ -117,7 +126,7 @@ void gemm_batch(const NodeScope& scope, int64_t count, const Product<T>& common,
     p.tile_n = first.n, p.columns = 1, p.items = count, p.tasks = p.rows;
   }
   const auto run_task = [&](int64_t task, int) {
-    const int64_t row = task / p.columns % p.rows * p.tile_m, column = task % p.columns * p.tile_n;
+    const int64_t row = task % p.rows * p.tile_m, column = task / p.rows % p.columns * p.tile_n;
     const Block part{row, std::min(p.tile_m, first.m - row), column,
                      std::min(p.tile_n, first.n - column)};
     const int64_t begin = task / (p.rows * p.columns) * p.items;

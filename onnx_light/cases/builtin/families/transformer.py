@@ -1,6 +1,6 @@
 """A BERT-like encoder, in the operators that exporters write for it."""
 
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from onnx import TensorProto, helper
 from onnx_light.cases.builtin.declare import ModelCase
 from onnx_light.cases.builtin.inputs import generate, uniform
 from onnx_light.cases.builtin.models import graph_model
+from onnx_light.cases.builtin.oracles import gelu
 from onnx_light.cases.case import Value
 
-__all__ = ["CASES", "encoder"]
+__all__ = ["CASES", "encode", "encoder"]
 
 _OPERATORS = (
     "Add",
@@ -37,10 +38,13 @@ class _Encoder:
         self.rng, self.width, self.heads = rng, width, heads
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, np.ndarray] = {}
+        self.weights: dict[str, Value] = {}  # The constants that are drawn at random.
 
     def constant(self, described: Any) -> str:
         name = f"c{len(self.constants)}"
         self.constants[name] = np.asarray(generate(described, self.rng))
+        if callable(described):
+            self.weights[name] = self.constants[name]
         return name
 
     def apply(self, op_type: str, *inputs: Any, **attributes: Any) -> str:
@@ -84,7 +88,7 @@ class _Encoder:
 def encoder(
     rng: np.random.Generator, *, layers: int, width: int, heads: int, batch: int, tokens: int
 ) -> tuple[onnx.ModelProto, dict[str, Value]]:
-    """The model takes any batch size and length; the feeds have these, and mask the last eighth."""
+    """A model for any batch size and length, and its two feeds followed by its weights."""
     graph = _Encoder(rng, width, heads)
     hidden = graph.apply("Sub", 1.0, graph.apply("Unsqueeze", "attention_mask", [1, 2]))
     x, mask = "embeddings", graph.apply("Mul", hidden, _MASKED)
@@ -105,12 +109,46 @@ def encoder(
             value.type.tensor_type.shape.dim, ("batch", "tokens"), strict=False
         ):
             dimension.dim_param = name
-    return model, feeds
+    return model, feeds | graph.weights
 
 
-def _case(name: str, **sizes: int) -> ModelCase:
-    # Outputs are normalised to a variance of 1; each layer adds errors of about 1e-6.
-    return ModelCase(name=name, operators=_OPERATORS, build=partial(encoder, **sizes), atol=1e-4)
+def _layer(
+    x: np.ndarray, mask: np.ndarray, heads: int, weights: Iterator[np.ndarray]
+) -> np.ndarray:
+    def dense(values: np.ndarray) -> np.ndarray:
+        return values @ next(weights) + next(weights)
+
+    def normalize(values: np.ndarray) -> np.ndarray:
+        centred = values - values.mean(-1, keepdims=True)
+        deviation = np.sqrt(np.mean(centred**2, -1, keepdims=True) + 1e-5)
+        return centred / deviation * next(weights) + next(weights)
+
+    q, k, v = (dense(x).reshape(*x.shape[:2], heads, -1).swapaxes(1, 2) for _ in "qkv")
+    scores = q @ k.swapaxes(2, 3) * q.shape[-1] ** -0.5 + (1 - mask[:, None, None]) * _MASKED
+    odds = np.exp(scores - scores.max(-1, keepdims=True))
+    mixed = (odds / odds.sum(-1, keepdims=True) @ v).swapaxes(1, 2).reshape(x.shape)
+    x = normalize(x + dense(mixed))
+    return normalize(x + dense(gelu(dense(x))))
+
+
+def encode(
+    x: np.ndarray, mask: np.ndarray, *weights: np.ndarray, layers: int, heads: int
+) -> np.ndarray:
+    """What the model of `encoder` computes from its values."""
+    remaining = iter(weights)
+    for _ in range(layers):
+        x = _layer(x, mask, heads, remaining)
+    return x
+
+
+def _case(name: str, *, layers: int, heads: int, **sizes: int) -> ModelCase:
+    return ModelCase(
+        name=name,
+        operators=_OPERATORS,
+        build=lambda rng: encoder(rng, layers=layers, heads=heads, **sizes),
+        oracle=lambda *values: encode(*values, layers=layers, heads=heads),
+        atol=1e-4,  # Outputs have a variance of 1, and each layer adds errors of about 1e-6.
+    )
 
 
 CASES = [
