@@ -41,9 +41,9 @@ class Journal:
 
     def write(self, entry: Entry) -> None:
         body = msgspec.msgpack.encode(entry)
-        with open(self.descriptor, "wb", closefd=False) as file:
-            file.write(_LENGTH.pack(len(body)))
-            file.write(body)
+        rest = memoryview(_LENGTH.pack(len(body)) + body)
+        while rest:
+            rest = rest[os.write(self.descriptor, rest) :]
 
     def last(self) -> Entry | None:
         """The latest entry that was written whole."""

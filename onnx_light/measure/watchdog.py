@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NoReturn
 
-from onnx_light.machine.memory import available_bytes
 from onnx_light.measure.journal import Entry, Journal, Phase
-from onnx_light.measure.lifetime import confine, detach
+from onnx_light.measure.lifetime import confine, detach, memory_limit, pinned
 from onnx_light.measure.phases import Phases
 from onnx_light.measure.slot import Slot
 from onnx_light.records.task import Limits, Measurement, Task, Trial
@@ -32,13 +31,14 @@ def measure_in_fresh_process(
     """The trials' measurements, and the model if the task asked for it."""
     with closing(Journal()) as journal:
         # Asked here, because every page that the child touches has to be copied.
-        free_bytes = available_bytes()
+        data_bytes = memory_limit()
         ended, alive = os.pipe()
         parent, started = os.getpid(), time.monotonic()
         try:
-            pid = os.fork()
-            if pid == 0:
-                _child(Phases(task, trials, slot, journal, started), parent, alive, free_bytes)
+            with pinned(slot.cores):
+                pid = os.fork()
+                if pid == 0:
+                    _child(Phases(task, trials, slot, journal, started), parent, alive, data_bytes)
         except OSError:
             os.close(ended)
             raise
@@ -73,11 +73,11 @@ def measure_in_fresh_process(
     return entry.measurements, entry.model
 
 
-def _child(phases: Phases, parent: int, alive: int, free_bytes: int) -> NoReturn:
+def _child(phases: Phases, parent: int, alive: int, data_bytes: int | None) -> NoReturn:
     code = 1
     try:
         detach(parent, keep_open=(alive, phases.journal.descriptor))
-        confine(phases.slot.cores, free_bytes)
+        confine(data_bytes)
         phases.run()
         code = 0
     except BaseException:

@@ -105,9 +105,14 @@ def _cases(channels: int, side: int, benchmark: bool) -> Iterator[NodeCase]:
         constants=["w"],
     )
     quantized = {
-        "x": bytes_, "x_scale": _SCALES[0], "x_zero": zero,
-        "w": filters, "w_scale": _SCALES[1], "w_zero": np.int8(0),
-        "y_scale": _SCALES[2], "y_zero": zero,
+        "x": bytes_,
+        "x_scale": _SCALES[0],
+        "x_zero": zero,
+        "w": filters,
+        "w_scale": _SCALES[1],
+        "w_zero": np.int8(0),
+        "y_scale": _SCALES[2],
+        "y_zero": zero,
     }
     yield node(
         "QLinearConv", quantized, _SAME, oracle=_qlinear_conv, benchmark=benchmark, constants=["w"]
