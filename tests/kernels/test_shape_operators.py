@@ -182,6 +182,7 @@ def test_results_too_large_for_the_caches_are_right_at_odd_alignments():
         ("Concat", {"more": x[:, :301]}, {"axis": 1}, np.hstack([x, x[:, :301]])),
         ("Pad", {"pads": ints([3, 301, 1, 2])}, {}, np.pad(x, [(3, 1), (301, 2)])),
         ("Trilu", {}, {}, np.triu(x)),
+        ("Trilu", {}, {"upper": 0}, np.tril(x)),
         ("Gather", {"rows": np.arange(5002, -1, -1)}, {}, x[::-1]),
     ]:
         (y,) = run_node(op_type, {"x": x, **inputs}, attributes, threads=2)

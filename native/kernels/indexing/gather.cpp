@@ -1,6 +1,7 @@
 // Gather, GatherElements, GatherND and ReverseSequence.
 #include "kernels/indexing/gather.h"
 
+#include "core/strided.h"
 #include "kernels/shape/mover.h"
 
 namespace onnx_light {
@@ -21,11 +22,34 @@ void run_gather(Context& ctx) {
   gather_along_axis(ctx, x, around, positions.data(), indices.size(), y);
 }
 
+// In one pass, so that waiting for the indices and waiting for the data overlap.
+template <class T, class Index>
+void pick_elements(const char* __restrict source, int64_t step, const Index* indices,
+                   AroundAxis axis, char* __restrict target, int64_t count) {
+  for (int64_t i = 0; i < count; ++i, source += step * sizeof(T)) {
+    const int64_t position = resolve_index(indices[i], axis.extent) * axis.inner;
+    __builtin_memcpy(target + i * sizeof(T), source + position * sizeof(T), sizeof(T));
+  }
+}
+
 void run_gather_elements(Context& ctx) {
   const Tensor &x = ctx.input(0), &indices = ctx.input(1);
   const int64_t axis = normalize_axis(ctx.node().get_int("axis", 0), x.rank());
   const ElementIndices locate(ctx, indices, x.shape(), axis);
-  gather_located(ctx, x, locate, indices.size(), 1, ctx.output(0, x.dtype(), indices.shape()));
+  Tensor& y = ctx.output(0, x.dtype(), indices.shape());
+  if (x.dtype() == DType::String) return gather_located(ctx, x, locate, y.size(), 1, y);
+  const AroundAxis around(x.shape(), axis);
+  const StridedLoop loop(y.shape(), {locate.other_strides()});
+  const auto pick_run = [&](int64_t at, const int64_t* offsets, int64_t count) {
+    dispatch_by_size(x.dtype(), [&]<class T>() {
+      dispatch<int64_t, int32_t>(indices.dtype(), [&]<class Index>() {
+        pick_elements<T>(x.raw() + offsets[0] * sizeof(T), loop.step(0), indices.raw<Index>() + at,
+                         around, y.raw() + at * sizeof(T), count);
+      });
+    });
+  };
+  ctx.parallel_for(y.size(),
+                   [&](int64_t begin, int64_t end) { loop.for_each_run(begin, end, pick_run); });
 }
 
 void run_gather_nd(Context& ctx) {

@@ -12,13 +12,6 @@ void require_index_type(const Tensor& indices) {
            "indices must be of type INT32 or INT64, not ", indices.dtype());
 }
 
-int64_t resolve(int64_t index, int64_t extent) {
-  const int64_t resolved = index + (index >> 63 & extent);
-  OL_CHECK(static_cast<uint64_t>(resolved) < static_cast<uint64_t>(extent), "index ", index,
-           " is out of range for an axis of size ", extent);
-  return resolved;
-}
-
 }  // namespace
 
 AxisIndices::AxisIndices(const NodeScope& scope, const Tensor& indices, int64_t extent,
@@ -30,7 +23,8 @@ AxisIndices::AxisIndices(const NodeScope& scope, const Tensor& indices, int64_t 
 void AxisIndices::operator()(int64_t first, int64_t count, int64_t* positions) const {
   const auto run = [&](auto loop, const auto* indices) {
     if (loop(indices + first, count, extent_, stride_, positions)) return;
-    for (int64_t i = 0; i < count; ++i) resolve(indices[first + i], extent_);  // Names the culprit.
+    for (int64_t i = 0; i < count; ++i)
+      resolve_index(indices[first + i], extent_);  // Names the culprit.
   };
   if (indices_.dtype() == DType::Int64) {
     run(OL_SIMD(isa_, resolve_int64), indices_.raw<int64_t>());
@@ -91,7 +85,8 @@ void TupleIndices::locate(int64_t first, int64_t count, int64_t* __restrict posi
   int64_t left_in_batch = tuples_per_batch_ - first % tuples_per_batch_;
   for (int64_t i = 0; i < count; ++i, tuple += length) {
     int64_t row = 0;
-    for (int64_t k = 0; k < length; ++k) row = row * extents_[k] + resolve(tuple[k], extents_[k]);
+    for (int64_t k = 0; k < length; ++k)
+      row = row * extents_[k] + resolve_index(tuple[k], extents_[k]);
     positions[i] = batch + row * width_;
     if (--left_in_batch == 0) left_in_batch = tuples_per_batch_, batch += batch_stride_;
   }

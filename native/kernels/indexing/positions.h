@@ -2,11 +2,20 @@
 #pragma once
 
 #include "core/context.h"
+#include "core/error.h"
 
 namespace onnx_light {
 
 // Positions are worked out this many at a time, so that they never leave the first-level cache.
 inline constexpr int64_t kPositionsAtOnce = 1024;
+
+// From [-extent, extent) to [0, extent); anything else raises.
+inline int64_t resolve_index(int64_t index, int64_t extent) {
+  const int64_t resolved = index + (index >> 63 & extent);
+  OL_CHECK(static_cast<uint64_t>(resolved) < static_cast<uint64_t>(extent), "index ", index,
+           " is out of range for an axis of size ", extent);
+  return resolved;
+}
 
 // Writes where rows [first, first + count) start in the data; count <= kPositionsAtOnce.
 // Raises if an index is out of range.
@@ -41,6 +50,9 @@ class ElementIndices {
  public:
   ElementIndices(const NodeScope& scope, const Tensor& indices, const Shape& data, int64_t axis);
   void operator()(int64_t first, int64_t count, int64_t* positions) const;
+
+  // Of the data, with 0 for the indexed axis.
+  const Shape& other_strides() const { return other_strides_; }
 
  private:
   AxisIndices along_axis_;

@@ -7,6 +7,8 @@
 namespace onnx_light {
 
 inline constexpr int64_t kCacheLineBytes = 64;
+// In a shorter row the partial cache lines at its ends outweigh the whole ones.
+inline constexpr int64_t kShortestStreamedRow = 1024;
 
 // `rows` rows of `bytes` each. A source stride may be zero or negative. With `streaming`, long rows
 // bypass the caches, and the thread must call end_streaming() when it is done.

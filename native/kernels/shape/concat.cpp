@@ -2,6 +2,7 @@
 #include "kernels/shape/concat.h"
 
 #include "kernels/shape/arguments.h"
+#include "kernels/shape/blocks.h"
 #include "kernels/shape/mover.h"
 
 namespace onnx_light {
@@ -19,9 +20,10 @@ void move_parts(const NodeScope& scope, const Tensor& whole, const Part* parts, 
                 Direction direction) {
   if (whole.size() == 0) return;
   const int64_t columns = parts[count - 1].end, size = whole.item_size();
-  // The parts of a band are moved while its lines of the whole are still in the cache. Each of many
-  // narrow parts needs enough rows to fill its own lines.
-  const int64_t most_rows = std::max<int64_t>(kBandBytes / (columns * size), count > 16 ? 16 : 1);
+  // The parts of a band are moved while its lines of the whole are still in the cache. Narrow parts
+  // need several rows each, or the hardware cannot follow so many at once.
+  const int64_t most_rows = std::max<int64_t>(
+      kBandBytes / (columns * size), columns * size / count < kShortestStreamedRow ? 16 : 1);
   scope.parallel_for(whole.size(), [&](int64_t begin, int64_t end) {
     const Mover mover(scope, whole);
     for_each_band(begin, end, columns, most_rows, [&](const Band& band) {

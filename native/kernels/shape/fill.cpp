@@ -1,5 +1,8 @@
 // ConstantOfShape, EyeLike and Trilu: results that are wholly or largely one value.
+#include <cstring>
+
 #include "core/kernel.h"
+#include "kernels/shape/blocks.h"
 #include "kernels/shape/mover.h"
 
 namespace onnx_light {
@@ -42,27 +45,28 @@ void run_trilu(Context& ctx) {
   const char* zero = zero_element(x.dtype());
   Tensor& y = ctx.output(0, x.dtype(), x.shape());
   if (y.size() == 0) return;
-  const auto write_row = [&](const Mover& mover, int64_t row, char* target) {
-    const int64_t left = std::min(std::max<int64_t>(row % rows + k + !upper, 0), columns);
-    const char* source = x.raw() + row * columns * size;
-    if (upper) {
-      mover.fill(zero, target, left);
-      mover.copy(source + left * size, target + left * size, columns - left);
-    } else {
-      mover.copy(source, target, left);
-      mover.fill(zero, target + left * size, columns - left);
-    }
-  };
+  // Short rows are copied whole, many at once, and then partly zeroed while they are in the cache.
   const int64_t most_rows = std::max<int64_t>(kBandBytes / (columns * size), 1);
+  const bool copies_whole = x.dtype() != DType::String && columns * size < kShortestStreamedRow;
   ctx.parallel_for(y.size() / columns, columns, [&](int64_t begin, int64_t end) {
     const Mover mover(ctx, y);
-    for (int64_t row = begin; row < end; row += most_rows) {
-      const int64_t count = std::min(most_rows, end - row);
-      mover.assemble(element_at(y, row * columns), count * columns,
-                     [&](const Mover& writer, char* target) {
-                       for (int64_t i = 0; i < count; ++i)
-                         write_row(writer, row + i, target + i * columns * size);
-                     });
+    for (int64_t row = begin, copied = begin; row < end; ++row) {
+      const char* source = x.raw() + row * columns * size;
+      char* target = y.raw() + row * columns * size;
+      const int64_t left = std::min(std::max<int64_t>(row % rows + k + !upper, 0), columns);
+      const int64_t zeros = upper ? left : columns - left;
+      char* first_zero = target + (upper ? 0 : left * size);
+      if (copies_whole) {
+        if (row == copied) {
+          copied = std::min(row + most_rows, end);
+          std::memcpy(target, source, (copied - row) * columns * size);
+        }
+        std::memset(first_zero, 0, zeros * size);
+      } else {
+        const int64_t skipped = upper ? left * size : 0;
+        mover.copy(source + skipped, target + skipped, columns - zeros);
+        mover.fill(zero, first_zero, zeros);
+      }
     }
   });
 }

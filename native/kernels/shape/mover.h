@@ -35,25 +35,13 @@ class Mover {
   void gather_rows(const char* source, const int64_t* positions, char* target, int64_t rows,
                    int64_t width) const;
 
-  // Has write(mover, place) make `count` adjacent elements out of small pieces. Those cannot bypass
-  // the caches, so a band of a large result is put together elsewhere and then moved as a whole.
-  template <class Write>
-  void assemble(char* target, int64_t count, Write write) const {
-    if (!streaming_ || count * item_size_ > kBandBytes) return write(*this, target);
-    alignas(64) char band[kBandBytes];
-    write(Mover(type_, item_size_, isa_), band);
-    copy(band, target, count);
-  }
-
   bool is_streaming() const { return streaming_; }
 
  private:
-  Mover(DType type, int64_t item_size, Isa isa) : type_(type), item_size_(item_size), isa_(isa) {}
-
   DType type_;
   int64_t item_size_;
   Isa isa_;
-  bool streaming_ = false;
+  bool streaming_;
 };
 
 // These two run in parallel when the tensor is large.

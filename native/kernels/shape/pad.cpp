@@ -52,12 +52,8 @@ class Padding {
     const int64_t most_rows = kBandBytes / (row_width() * y_.item_size());
     scope.parallel_for(y_.size() / width(), width(), [&](int64_t begin, int64_t end) {
       const Mover mover(scope, y_);
-      for_each_band(begin, end, columns().extent, most_rows, [&](const Band& band) {
-        mover.assemble(
-            element_at(y_, band.row * row_width() + band.begin * width()),
-            band.rows * (band.end - band.begin) * width(),
-            [&](const Mover& writer, char* target) { write_band(writer, band, target); });
-      });
+      for_each_band(begin, end, columns().extent, most_rows,
+                    [&](const Band& band) { write_band(mover, band); });
     });
   }
 
@@ -78,27 +74,32 @@ class Padding {
     return position;
   }
 
-  void write_band(const Mover& mover, Band band, char* target) const {
+  void write_band(const Mover& mover, Band band) const {
     for (const int64_t stop = band.row + band.rows; band.row < stop; band.row += band.rows) {
       const int64_t matrix = locate_matrix(band.row / rows().extent);
       const Run run = rows().run_at(band.row % rows().extent, mode_);
       band.rows = std::min(run.count, stop - band.row);
       if (matrix < 0 || run.first == Run::kConstant) {
-        mover.fill(constant_, target, band.rows * (band.end - band.begin) * width());
+        mover.fill(constant_, element_at(y_, band.row * row_width() + band.begin * width()),
+                   band.rows * (band.end - band.begin) * width());
       } else {
-        write_rows(mover, band, matrix + run.first * rows().stride, run.step * rows().stride,
-                   target);
+        write_rows(mover, band, matrix + run.first * rows().stride, run.step * rows().stride);
       }
-      target += band.rows * (band.end - band.begin) * width() * y_.item_size();
     }
   }
 
-  void write_rows(const Mover& mover, const Band& band, int64_t first, int64_t row_step,
-                  char* corner) const {
+  // The middle goes first: it walks memory in order, and leaves the borders' lines in the cache.
+  void write_rows(const Mover& mover, const Band& band, int64_t first, int64_t row_step) const {
+    const int64_t middle = std::min(std::max(columns().before, band.begin), band.end);
+    write_columns(mover, {band.row, band.rows, middle, band.end}, first, row_step);
+    write_columns(mover, {band.row, band.rows, band.begin, middle}, first, row_step);
+  }
+
+  void write_columns(const Mover& mover, const Band& band, int64_t first, int64_t row_step) const {
     for (int64_t column = band.begin, count; column < band.end; column += count) {
       const Run run = columns().run_at(column, mode_);
       count = std::min(run.count, band.end - column);
-      char* target = corner + (column - band.begin) * width() * y_.item_size();
+      char* target = element_at(y_, band.row * row_width() + column * width());
       if (run.first == Run::kConstant) {
         write_grid(mover, constant_, 0, 0, target, band.rows, count * width(), 1);
         continue;

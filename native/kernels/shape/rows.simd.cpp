@@ -8,8 +8,6 @@ namespace {
 
 using Bytes = Vec<uint8_t>;
 
-// In a shorter row the partial cache lines at its ends outweigh the whole ones.
-constexpr int64_t kShortestStreamedRow = 512;
 // From here on memcpy repays its call: it aligns its stores, or uses the CPU's string instructions.
 constexpr int64_t kShortestLibraryRow = 2048;
 constexpr int64_t kRowsAhead = 4;
@@ -85,7 +83,8 @@ OL_INLINE void move_rows(Locate source_of, char* target, int64_t stride, int64_t
   if (bytes <= 16) return each([=](From from, char* to) { move_ends<8>(from, to, bytes); });
   if (bytes <= 32) return each([=](From from, char* to) { move_ends<16>(from, to, bytes); });
   if (bytes < 64) return each([=](From from, char* to) { move_ends<32>(from, to, bytes); });
-  if (streaming && (bytes >= kShortestStreamedRow || is_whole_lines(target, stride, bytes))) {
+  if (streaming &&
+      (bytes >= kShortestStreamedRow || (rows > 1 && is_whole_lines(target, stride, bytes)))) {
     return each_long(stream_row);
   }
   if (bytes < kShortestLibraryRow) {
@@ -120,6 +119,13 @@ void fill_row(Bytes pattern, char* row, int64_t bytes, bool streaming) {
   fill(last, bytes);
 }
 
+// With its size a constant, an element costs two loads and a store.
+template <int Size>
+void gather_elements(const char* source, const int64_t* positions, char* target, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) move<Size>(source + positions[i] * Size, target + i * Size);
+}
+
 bool is_lane_size(int64_t bytes) { return bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8; }
 
 }  // namespace
@@ -140,6 +146,8 @@ void copy_rows(const char* source, int64_t source_stride, char* target, int64_t 
 
 void gather_rows(const char* source, const int64_t* positions, int64_t scale, char* target,
                  int64_t rows, int64_t bytes, bool streaming) {
+  if (bytes == 4 && scale == 4) return gather_elements<4>(source, positions, target, rows);
+  if (bytes == 8 && scale == 8) return gather_elements<8>(source, positions, target, rows);
   move_rows([=](int64_t i) { return source + positions[i] * scale; }, target, bytes, rows, bytes,
             streaming);
 }
