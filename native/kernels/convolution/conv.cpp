@@ -32,8 +32,8 @@ class Conv : public Kernel {
     OL_CHECK(!bias || bias->shape() == Shape{weights_shape[0]}, "the bias must have ",
              weights_shape[0], " values, not shape ", bias->shape());
     OL_CHECK(!addend || addend->shape() == shapes.result(), "Conv takes at most 3 inputs");
-    const bool tries_winograd =
-        x.dtype() == DType::Float && !packed_.defined() && suits_winograd(shapes);
+    const bool tries_winograd = x.dtype() == DType::Float && !packed_.defined() &&
+                                suits_winograd(shapes, transformed_.defined());
     Tensor& y = tries_winograd ? ctx.output(0, x.dtype(), shapes.result())
                                : ctx.output_in_place(0, x.dtype(), shapes.result(), {kConvAddend});
     if (y.size() == 0) return;
@@ -60,7 +60,7 @@ class Conv : public Kernel {
       if (known.shape[axis] >= 0) x[axis] = known.shape[axis];
     }
     try {
-      return suits_winograd(ConvShapes(setup.node(), x, w.shape()));
+      return suits_winograd(ConvShapes(setup.node(), x, w.shape()), true);
     } catch (const Error&) {
       return false;  // A run reports it, with the real shapes.
     }

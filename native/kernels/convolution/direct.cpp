@@ -52,7 +52,8 @@ void convolve_directly(const NodeScope& scope, const FloatConvolution& p,
   const StagedLayout& whole = staging.layout();
   const GemmTuning tuning = GemmTuning::of(scope);
   const int64_t depth = shapes.channels * whole.tap_count;
-  const int64_t rows = band_rows(staging, shapes.channels, tuning.tile_n * tuning.tile_k);
+  // Half of what GEMM keeps in the L2 cache, because the input passes through it as well.
+  const int64_t rows = band_rows(staging, shapes.channels, tuning.tile_n * tuning.tile_k / 2);
   const ConvTasks tasks(scope, shapes.batch * shapes.groups, {whole.output_rows, rows, 2}, 2,
                         {shapes.filters, tuning.tile_m, kStripRows},
                         1.0 * shapes.result().product() * depth);

@@ -46,7 +46,7 @@ void convolve_directly(const NodeScope& scope, const FloatConvolution& problem,
                        FunctionRef<Matrix<float>(int64_t group)> weights);
 
 // Winograd's F(2x2, 3x3): 16 multiplications for four outputs, in place of 36.
-bool suits_winograd(const ConvShapes& shapes);
+bool suits_winograd(const ConvShapes& shapes, bool has_transformed_weights);
 Tensor winograd_weights(Isa isa, const Tensor& weights, int64_t groups);
 // Its differences turn infinity into NaN, and can overflow. So it returns false if any sum is not
 // finite, and another method must then make the result; the addend must not be `y`.

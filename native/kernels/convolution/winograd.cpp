@@ -9,8 +9,8 @@ namespace {
 
 // With fewer channels or filters, the transforms cost more than they save.
 constexpr int64_t kFewestChannels = 8;
-// With fewer tiles, so does reading weights that are 16/9 the size.
-constexpr int64_t kFewestTiles = 24;
+// With fewer tiles, so does reading weights that are 16/9 the size, or transforming them.
+constexpr int64_t kFewestTiles = 16, kFewestTilesToTransform = 48;
 // Columns are counted in 32-bit lanes.
 constexpr int64_t kWidest = 1 << 30;
 
@@ -50,12 +50,12 @@ WinogradBlock block_of(const FloatConvolution& p, const Tensor& weights,
 
 }  // namespace
 
-bool suits_winograd(const ConvShapes& shapes) {
+bool suits_winograd(const ConvShapes& shapes, bool has_transformed_weights) {
   const Window& w = shapes.window;
   return w.kernel == Shape{3, 3} && w.strides == Shape{1, 1} && w.dilations == Shape{1, 1} &&
          std::min(shapes.channels, shapes.filters) >= kFewestChannels &&
          std::min(w.output[0], w.output[1]) >= 4 && w.input[1] + w.output[1] < kWidest &&
-         tile_count(shapes) >= kFewestTiles;
+         tile_count(shapes) >= (has_transformed_weights ? kFewestTiles : kFewestTilesToTransform);
 }
 
 Tensor winograd_weights(Isa isa, const Tensor& weights, int64_t groups) {

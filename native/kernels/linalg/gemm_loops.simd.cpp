@@ -121,6 +121,26 @@ constexpr TileFunction<T> kTiles[] = {multiply_tile<T, 1, Vectors>, multiply_til
                                       multiply_tile<T, 3, Vectors>, multiply_tile<T, 4, Vectors>,
                                       multiply_tile<T, 5, Vectors>, multiply_tile<T, 6, Vectors>};
 
+// A lone last column, as 7x7 images leave, would waste a tile. Here the lanes hold a packed strip.
+[[maybe_unused]] void multiply_lone_column(const Strip<float>& s, int64_t panel) {
+  constexpr int kSums = 8;
+  const float *a = s.a, *b = s.b + panel * s.b_panel;
+  Floats sums[kSums] = {};
+  const auto step = [&](Floats& sum) {
+    sum = fma(load_partial(a, s.rows), splat(*b), sum);
+    a += s.a_step, b += s.b_step;
+  };
+  for (int64_t left = s.depth / kSums; left > 0; --left) {
+    OL_UNROLL for (int i = 0; i < kSums; ++i) step(sums[i]);
+  }
+  for (int64_t left = s.depth % kSums; left > 0; --left) step(sums[0]);
+  OL_UNROLL for (int i = 1; i < kSums; ++i) sums[0] += sums[i];
+  Floats rows[6];
+  OL_UNROLL for (int i = 0; i < 6; ++i) rows[i] = splat(sums[0][i % kLanes<float>]);
+  finish(s.epilogue, {0, s.rows, panel * kWidth<float>, 1}, reinterpret_cast<float*>(rows),
+         kLanes<float>, s.c, s.c_stride);
+}
+
 template <class T>
 void multiply_strip(const Strip<T>& s) {
   const int64_t whole = s.columns / kWidth<T>, rest = s.columns % kWidth<T>;
@@ -136,6 +156,10 @@ void multiply_strip(const Strip<T>& s) {
   const TileFunction<T> full = kTiles<T, kPanelVectors>[s.rows - 1];
   for (; panel < whole; ++panel) full(s, panel, nullptr);
   if (rest == 0) return;
+  // Only AVX2 has both the lanes and a quick partial load.
+  if constexpr (std::is_same_v<T, float> && kVectorBytes == 32) {
+    if (rest == 1 && s.a_row == 1) return multiply_lone_column(s, panel);
+  }
 
   const TileFunction<T> half = kTiles<T, kPanelVectors / 2>[s.rows - 1];
   if (rest == kWidth<T> / 2) return half(s, panel, nullptr);
