@@ -158,7 +158,7 @@ CASES = [
     _quantized(7, 19, 9),
     _quantized(512, 512, 512, benchmark=True),
     _einsum("", "...ii,ij,k->...kj", (2, 4, 4), (4, 5), (3,), k=4),
-    _einsum("", "bqhd,bkhd->bhqk", (4, 128, 8, 64), (4, 128, 8, 64), k=64, benchmark=True),
+    _einsum("", "bhqk,bkhd->bqhd", (4, 8, 128, 128), (4, 128, 8, 64), k=128, benchmark=True),
     _einsum("matrices", "ik,jk->ij", (384, 512), (384, 512), k=512, benchmark=True),
     _det(3, 5),
     _det(1024, 16, benchmark=True),
