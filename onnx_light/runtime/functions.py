@@ -1,6 +1,7 @@
 """The bodies of operators that are defined as functions, by ONNX or by the model."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, helper
@@ -18,7 +19,8 @@ def standard_function(
     """ONNX's own definition of this node in terms of other operators, if it has one."""
     if not onnx.defs.has(node.op_type, opset, domain):
         return None
-    schema = onnx.defs.get_schema(node.op_type, opset, domain)
+    # onnx leaves the function accessors out of its type stubs.
+    schema: Any = onnx.defs.get_schema(node.op_type, opset, domain)
     # On other types a body computes something else, or loops without end.
     if not all(map(_allows, schema.inputs, input_types)):
         return None
