@@ -7,6 +7,9 @@
 namespace onnx_light {
 namespace {
 
+// Small planes are staged together, so that they are read long after their stores have finished.
+constexpr int64_t kDepthwiseElements = 2048;
+
 class Conv : public Kernel {
  public:
   explicit Conv(Setup& setup)
@@ -123,17 +126,22 @@ class Conv : public Kernel {
     T* output = y.data<T>();
     const int64_t filters = y.dim(1), taps = layout.tap_count,
                   size = shapes.window.output.product();
+    const int64_t at_once = ceil_div(kDepthwiseElements, layout.plane_size);
     share_out(ctx, shapes.batch * groups_, 1.0 * y.size() * taps, [&](int64_t begin, int64_t end) {
       // Zeroed, because lanes past a row's end compute on whatever is there; subnormals are slow.
-      Tensor memory = Tensor::zeros(dtype_of<T>, {staged_size(layout, 1)});
+      Tensor memory = Tensor::zeros(dtype_of<T>, {staged_size(layout, at_once)});
       T* staged = memory.data<T>();
       int64_t made = begin * shapes.filters, f = made % filters;
-      for (int64_t plane = begin; plane < end; ++plane) {
-        OL_SIMD(ctx.isa(), stage_planes<T>)(layout, x, plane, 1, staged);
+      for (int64_t plane = begin, slot = 0; plane < end;
+           ++plane, slot = slot + 1 < at_once ? slot + 1 : 0) {
+        if (slot == 0) {
+          OL_SIMD(ctx.isa(), stage_planes<T>)(layout, x, plane, std::min(at_once, end - plane),
+                                              staged);
+        }
         for (int64_t i = 0; i < shapes.filters; ++i, ++made, f = f + 1 < filters ? f + 1 : 0) {
           OL_SIMD(ctx.isa(), filter_plane<T>)(
-              layout, staged, {weights + f * taps, bias ? bias[f] : 0, minimum_, maximum_},
-              output + made * size);
+              layout, staged + slot * layout.plane_size,
+              {weights + f * taps, bias ? bias[f] : 0, minimum_, maximum_}, output + made * size);
         }
       }
     });

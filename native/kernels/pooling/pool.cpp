@@ -23,10 +23,6 @@ Tensor& pooled_output(Context& ctx, const Window& window, int index, DType type)
   return ctx.output(index, type, with_batch(x.dim(0), x.dim(1), window.output));
 }
 
-int64_t reads_per_plane(const Window& window) {
-  return checked_mul(window.output.product(), window.kernel.product());
-}
-
 // The taps [first, last) of the window at `index` fall on the input along `axis`.
 std::pair<int64_t, int64_t> taps_inside(const Window& w, int64_t axis, int64_t index) {
   const int64_t start = index * w.strides[axis] - w.pads_before[axis];
@@ -51,6 +47,14 @@ int64_t* list_sources(const Window& w, const Shape& index, int64_t axis, int64_t
     sources = list_sources(w, index, axis + 1, last, at, sources);
   }
   return sources;
+}
+
+int64_t column_major(const Shape& shape, int64_t row_major) {
+  int64_t offset = 0;
+  for (int64_t axis = shape.size() - 1; axis >= 0; row_major /= shape[axis--]) {
+    offset = offset * shape[axis] + row_major % shape[axis];
+  }
+  return offset;
 }
 
 // What a sum is divided by. With Window, what ceil_mode adds counts as padding, as in ONNX's
@@ -95,8 +99,7 @@ class Pooler {
                                  row_,           w_.input.product(),      rows_,
                                  firsts_.data(), sources_.data(),         w_.kernel[axis_],
                                  taps_.data(),   scales_.data(),          &scales_[rows_]};
-    const int64_t reads = checked_mul(row_.output_width, w_.kernel.product());
-    ctx.parallel_for(x.dim(0) * x.dim(1) * rows_, reads, [&](int64_t begin, int64_t end) {
+    for_rows(ctx, x, [&](int64_t begin, int64_t end) {
       const int64_t band = std::min(end - begin, ceil_div(kBandElements, row_.pitch()));
       // Zeroed, because lanes past a row's end compute on whatever is there; subnormals are slow.
       Tensor staged = Tensor::zeros(x.dtype(), {band * row_.pitch() + kMostLanes});
@@ -104,7 +107,45 @@ class Pooler {
     });
   }
 
+  // Where in `x` the first tap that gave each maximum is; -1 for a window of padding alone.
+  void locate_maxima(Context& ctx, const Tensor& x, const Tensor& y, int64_t* indices) const {
+    const bool is_column_major = ctx.node().get_int("storage_order", 0);
+    const int64_t width = row_.output_width, input_size = w_.input.product();
+    const T *input = x.data<T>(), *maxima = y.data<T>();
+    for_rows(ctx, x, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t plane = row / rows_ * input_size, r = row % rows_;
+        for (int64_t i = 0, at = row * width; i < width; ++i, ++at) {
+          const int64_t found = find(input + plane, r, i, maxima[at]);
+          indices[at] =
+              found < 0 ? -1 : plane + (is_column_major ? column_major(w_.input, found) : found);
+        }
+      }
+    });
+  }
+
  private:
+  void for_rows(Context& ctx, const Tensor& x, FunctionRef<void(int64_t, int64_t)> body) const {
+    const int64_t reads = checked_mul(row_.output_width, w_.kernel.product());
+    ctx.parallel_for(x.dim(0) * x.dim(1) * rows_, reads, body);
+  }
+
+  // Backwards and to the end, because a branch on where the maximum is cannot be predicted.
+  int64_t find(const T* plane, int64_t row, int64_t column, T maximum) const {
+    const int64_t start = column * row_.stride - row_.pad, step = w_.dilations[axis_];
+    const auto [first, last] = taps_inside(w_, axis_, column);
+    const int64_t *firsts = firsts_.data(), *sources = sources_.data();
+    int64_t found = -1;
+    for (int64_t source = firsts[row + 1] - 1; source >= firsts[row]; --source) {
+      for (int64_t tap = last - 1; tap >= first; --tap) {
+        const int64_t at = sources[source] + start + tap * step;
+        const bool is_maximum = (plane[at] == maximum) | std::isnan(plane[at]);
+        found += is_maximum * (at - found);
+      }
+    }
+    return found;
+  }
+
   const Window& w_;
   const int64_t axis_;
   const RowLayout row_;
@@ -113,38 +154,6 @@ class Pooler {
   Scratch<T> scales_;  // For each row, and then for each column.
 };
 
-// The position in its plane of the first tap that gave each maximum.
-template <class T>
-void locate_maxima(Context& ctx, const Window& w, const Tensor& y, Tensor& indices) {
-  const Tensor& x = ctx.input(0);
-  const int64_t input_size = w.input.product(), output_size = w.output.product();
-  const Shape pitches = contiguous_strides(w.input);
-  Shape reported = pitches;
-  if (ctx.node().get_int("storage_order", 0)) {
-    for (int64_t axis = 0; axis < w.rank(); ++axis) reported[axis] = w.input.product(0, axis);
-  }
-  ctx.parallel_for(x.dim(0) * x.dim(1), reads_per_plane(w), [&](int64_t begin, int64_t end) {
-    const T *in = x.data<T>(), *maxima = y.data<T>();
-    int64_t* out = indices.data<int64_t>();
-    Shape at = Shape::filled(w.rank(), 0), tap = at;
-    for (int64_t i = begin * output_size; i < end * output_size;
-         ++i, advance(at, w.output, w.rank())) {
-      const int64_t plane = i / output_size * input_size;
-      out[i] = -1;
-      do {
-        int64_t offset = plane, index = plane, axis = 0;
-        for (; axis < w.rank() && out[i] < 0; ++axis) {
-          const int64_t position =
-              at[axis] * w.strides[axis] + tap[axis] * w.dilations[axis] - w.pads_before[axis];
-          if (position < 0 || position >= w.input[axis]) break;
-          offset += position * pitches[axis], index += position * reported[axis];
-        }
-        if (axis == w.rank() && (in[offset] == maxima[i] || std::isnan(in[offset]))) out[i] = index;
-      } while (advance(tap, w.kernel, w.rank()));
-    }
-  });
-}
-
 void run_max_pool(Context& ctx) {
   const Tensor& x = ctx.input(0);
   const Window window = pool_window(ctx);
@@ -152,8 +161,9 @@ void run_max_pool(Context& ctx) {
   Tensor* indices = ctx.has_output(1) ? &pooled_output(ctx, window, 1, DType::Int64) : nullptr;
   if (y.size() == 0) return;
   dispatch<float, double>(x.dtype(), [&]<class T>() {
-    Pooler<T>(window, Divisor::One).run(ctx, Pooling::Maximum, x, y);
-    if (indices) locate_maxima<T>(ctx, window, y, *indices);
+    const Pooler<T> pooler(window, Divisor::One);
+    pooler.run(ctx, Pooling::Maximum, x, y);
+    if (indices) pooler.locate_maxima(ctx, x, y, indices->data<int64_t>());
   });
 }
 
