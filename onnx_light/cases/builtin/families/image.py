@@ -156,6 +156,7 @@ CASES = [
         {"theta": uniform(8, 2, 3), "size": [8, 3, 256, 256]},
         benchmark=True,
         rtol=1e-5,
+        atol=1e-6,  # In float, three terms near 1 that cancel leave a few times 1e-7.
     ),
     _roi_align_case(1, 10, 2),
     _roi_align_case(128, 32, 64, benchmark=True, oracle=_roi_align),
