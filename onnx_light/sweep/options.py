@@ -43,6 +43,8 @@ def check_options(options: RunOptions) -> RunOptions:
     search = _choose("--search", options.search, ("grid", "halving"))
     if search == "halving" and not options.parameters:
         raise UsageError("--search halving chooses among parameter sets. Add --parameter.")
+    if options.save_models == "":
+        raise UsageError("--save-models is empty. Name a folder, or `.` for this one.")
     mode = _choose("--mode", options.query.mode, ("test", "benchmark"))
     return msgspec.structs.replace(
         options,

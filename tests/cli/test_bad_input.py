@@ -37,6 +37,7 @@ THRESHOLD = "parallel.minimum_elements"
         ({"fail_on_regression": 5}, "--against"),
         ({"output": "report.txt"}, r"\.xlsx"),
         ({"output": "/proc/report.csv"}, "/proc"),
+        ({"save_models": ""}, "--save-models"),
         ({"save_models": "/proc/models"}, "--save-models"),
         ({"kernel": "Nott", "dtype": "BOOL", "parameter": f"{THRESHOLD}=1"}, "Not"),
         (NOT | {"parameter": "parallel.minimum=1"}, THRESHOLD),
