@@ -50,7 +50,8 @@ OL_INLINE void multiply(const DirectStrip& s, const Spot* spots, Floats* results
     Floats inputs[Spots];
     OL_UNROLL for (int i = 0; i < Spots; ++i) inputs[i] = load(sources[i] + *offset);
     OL_UNROLL for (int f = 0; f < Filters; ++f) {
-      const Floats weight = splat((f < 3 ? upper : lower)[f % 3 * per_filter]);
+      const float* base = f < 3 ? upper : lower;
+      const Floats weight = splat(base[f % 3 * per_filter]);
       OL_UNROLL for (int i = 0; i < Spots; ++i) sums[i][f] = fma(weight, inputs[i], sums[i][f]);
     }
     upper += per_tap, lower += per_tap;

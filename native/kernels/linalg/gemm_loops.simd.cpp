@@ -57,7 +57,8 @@ struct RegisterTile {
       row[v] = load(b + v / kPanelVectors * b_panel + v % kPanelVectors * kLanes<T>);
     }
     OL_UNROLL for (int i = 0; i < Rows; ++i) {
-      const Vec<T> a = splat((i < 3 ? upper : lower)[i % 3 * a_row]);
+      const T* base = i < 3 ? upper : lower;
+      const Vec<T> a = splat(base[i % 3 * a_row]);
       OL_UNROLL for (int v = 0; v < Vectors; ++v) sums[i][v] = multiply_add(a, row[v], sums[i][v]);
     }
   }
