@@ -78,15 +78,17 @@ class Fuser {
     std::vector<double> scales(filters, 1), shifts(filters, 0);
     if (!read_affine(next, w, scales, shifts)) return false;
 
-    Tensor new_w(DType::Float, w.shape()), new_bias(DType::Float, {filters});
+    const bool only_shifts = next.op_type == "Add";
+    Tensor new_w = only_shifts ? w : Tensor(DType::Float, w.shape());
+    Tensor new_bias(DType::Float, {filters});
     const int64_t k = w.size() / filters;
     for (int64_t filter = 0; filter < filters; ++filter) {
       const float* from = w.data<float>() + filter * k;
       float* to = new_w.data<float>() + filter * k;
-      if (!scale_weights(from, k, scales[filter], to)) return false;
+      if (!only_shifts && !scale_weights(from, k, scales[filter], to)) return false;
       new_bias.data<float>()[filter] = (bias ? bias[filter] : 0) * scales[filter] + shifts[filter];
     }
-    graph_.set_input(*conv_, 1, graph_.add_constant(new_w));
+    if (!only_shifts) graph_.set_input(*conv_, 1, graph_.add_constant(new_w));
     graph_.set_input(*conv_, 2, graph_.add_constant(new_bias));
     return true;
   }

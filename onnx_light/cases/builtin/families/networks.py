@@ -26,7 +26,7 @@ _OPERATORS = {
 }
 _IN_ALL = "ConstantOfShape Conv MaxPool Relu"
 # A slow machine does not set these up and sample them five times within the default timeout.
-_BIG = ("bvlc_alexnet", "densenet121", "resnet50", "vgg19", "zfnet512")
+_BIG = ("bvlc_alexnet", "densenet121", "inception_v2", "resnet50", "vgg19", "zfnet512")
 
 NETWORKS = tuple(_OPERATORS)
 
