@@ -128,7 +128,10 @@ DType reduced_as(DType type, Reduction reduction) {
 
 void apply_updates(const NodeScope& scope, const Updates& updates, Reduction reduction,
                    Tensor& target) {
-  const auto& [values, locate, rows, width, groups] = updates;
+  // Not a structured binding, which a lambda cannot capture before Clang 16.
+  const Tensor& values = updates.values;
+  const auto& locate = updates.locate;
+  const int64_t rows = updates.rows, width = updates.width, groups = updates.groups;
   if (values.size() == 0) return;
   if (reduction == Reduction::Mean) {
     return dispatch_reduced(target.dtype(), [&]<class T>() { average<T>(updates, target); });

@@ -57,7 +57,7 @@ struct RegisterTile {
       row[v] = load(b + v / kPanelVectors * b_panel + v % kPanelVectors * kLanes<T>);
     }
     OL_UNROLL for (int i = 0; i < Rows; ++i) {
-      const T* base = i < 3 ? upper : lower;
+      const T* base = i < 3 ? upper : lower;  // Inside the subscript, GCC's UBSan miscompiles it.
       const Vec<T> a = splat(base[i % 3 * a_row]);
       OL_UNROLL for (int v = 0; v < Vectors; ++v) sums[i][v] = multiply_add(a, row[v], sums[i][v]);
     }

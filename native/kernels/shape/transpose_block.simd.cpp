@@ -100,7 +100,9 @@ void interleave(const char* __restrict planes, int64_t stride, char* __restrict 
 template <class T, int Channels>
 void deinterleave(const char* __restrict pixels, char* __restrict planes, int64_t stride,
                   int64_t count) {
+#if !defined(__clang__)
 #pragma GCC ivdep
+#endif
   for (int64_t i = 0; i < count; ++i) {
     for (int c = 0; c < Channels; ++c) {
       __builtin_memcpy(planes + c * stride + i * sizeof(T), pixels + (i * Channels + c) * sizeof(T),
