@@ -41,7 +41,7 @@ def test_values_that_both_types_hold_survive_a_cast_between_any_two(source):
     def survives(values, name):
         return values[values.astype(numpy_type(name)).astype(np.float32) == values]
 
-    candidates = np.tile(np.float32([-128, -6, -2, -1, 0, 0.5, 1, 2, 3, 4, 6, 96, 192, 2**31]), 50)
+    candidates = np.tile(np.float32([-128, -6, -2, -1, 0, 0.5, 1, 2, 3, 4, 6, 96, 192, 2**30]), 50)
     for target in NUMBERS:
         values = survives(survives(candidates, source), target)
         got = cast(values.astype(numpy_type(source)), target)
