@@ -32,7 +32,7 @@ TRAFFIC = {
     "add": 3 * TENSOR_BYTES,
     "reducesum": TENSOR_BYTES,
 }
-OPERATIONS = {"gemm": 2 * 512**3, "matmul": 2 * 512**3, "conv": 2 * 32 * 32 * 9 * 128**2}
+OPERATIONS = {"gemm": 2 * 512**3, "matmul": 2 * 512**3, "conv_pointwise": 2 * 128**2 * 56**2}
 
 
 def ceilings(thread_counts: Sequence[int]) -> list[tuple[float, float]]:
@@ -53,6 +53,8 @@ def measure(threads: int, options: argparse.Namespace) -> Rows:
         report = run_backend(
             options.regex,
             mode="benchmark",
+            include_big=True,
+            exclude="(?<!light_resnet50)_big_",
             against="onnxruntime",
             threads=threads,
             rounds=options.rounds,
@@ -62,7 +64,7 @@ def measure(threads: int, options: argparse.Namespace) -> Rows:
     statuses = Counter(f"{row['runtime']} {row['status']}" for row in report["cases"])
     print(f"{threads} thread(s): {dict(statuses)}", file=sys.stderr)
     rows = (row for row in report["cases"] if row["speedup_vs_peer"])
-    return {re.sub("^test_cc_|_benchmark", "", row["name"]): row for row in rows}
+    return {re.sub("^test_cc_|_big|_benchmark", "", row["name"]): row for row in rows}
 
 
 def ratios_by_operator(rows: Rows) -> list[float]:
@@ -95,7 +97,7 @@ def main() -> None:
     parser.add_argument("--regex")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=3, help="one takes five minutes a count")
-    parser.add_argument("--timeout", type=float, default=4)
+    parser.add_argument("--timeout", type=float, default=10)
     parser.add_argument(
         "--keep", type=Path, help="a folder for the reports; those in it are reused"
     )

@@ -14,13 +14,16 @@ from onnx_light.errors import UnsupportedError
 
 X = np.float32([1, -2])
 KNOWN_FAILURES = Path(__file__).resolve().parents[1] / "known-failures.txt"
+# The runner takes len() of each tensor in a sequence, which raises for this case's scalar whatever
+# a backend returns. `backend --source node` verifies it.
+BEYOND_THE_RUNNER = {"test_loop16_seq_none"}
 
 
 def run_suite(suite):
     tests = unittest.defaultTestLoader.loadTestsFromTestCase(suite)
     by_name = {test.id().split(".")[-1].removesuffix("_cpu"): test for test in tests}
-    known = read_known_failures(KNOWN_FAILURES, by_name) if KNOWN_FAILURES.exists() else ()
-    excused = {name for entry in known for name in entry.cases}
+    known = read_known_failures(KNOWN_FAILURES, by_name)
+    excused = {name for entry in known for name in entry.cases} | BEYOND_THE_RUNNER
     passed, failures = 0, {}
     for name in by_name.keys() - excused:
         if name.endswith("_cuda"):
