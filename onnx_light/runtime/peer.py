@@ -1,13 +1,16 @@
 """onnxruntime behind the same `run` as our Evaluator."""
 
 import os
+import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 import onnx
+import psutil
 
 from onnx_light.errors import UnsupportedError
+from onnx_light.machine.topology import allowed_cores
 
 __all__ = ["OnnxruntimeSession", "import_onnxruntime"]
 
@@ -37,6 +40,8 @@ class OnnxruntimeSession:
         # With an explicit count it leaves its threads on the cores that we pinned.
         options.intra_op_num_threads = threads
         options.inter_op_num_threads = 1
+        if places := _helper_places(threads):
+            options.add_session_config_entry("session.intra_op_thread_affinities", places)
         options.log_severity_level = _FATAL_LOGS_ONLY
         try:
             session = onnxruntime.InferenceSession(
@@ -48,6 +53,18 @@ class OnnxruntimeSession:
             raise UnsupportedError(f"onnxruntime cannot load the model: {error}") from None
         # Its own bound method: a wrapper would add to the peer's time.
         self.run: Any = session.run
+
+
+def _helper_places(threads: int) -> str:
+    """Keep its helper threads off the caller's core, as ours are. Without that, a short run can
+    end before the scheduler has spread them, and the peer looks up to a third slower than it is.
+    """
+    cores = allowed_cores()
+    if sys.platform != "linux" or not 1 < threads == len(cores):
+        return ""
+    here = psutil.Process().cpu_num()
+    # It counts cores from 1.
+    return ";".join([str(core + 1) for core in cores if core != here][: threads - 1])
 
 
 def _with_oldest_versions(model: onnx.ModelProto) -> bytes:
