@@ -179,7 +179,8 @@ void Plan::detach(Value& value) const {
     const Tensor& shared = value.tensor();
     Tensor own(shared.dtype(), shared.shape());
     const int64_t tasks = own.bytes() < 4 * kDefaultMinimumElements ? 1 : environment_.threads;
-    const bool streams = own.dtype() != DType::String && pays_to_stream(2 * own.bytes());
+    const bool streams =
+        own.dtype() != DType::String && pays_to_stream(2 * own.bytes(), environment_.threads);
     run_on_pool(environment_.threads, tasks, [&](int64_t task, int) {
       const int64_t begin = own.size() * task / tasks, end = own.size() * (task + 1) / tasks;
       const int64_t offset = begin * own.item_size();

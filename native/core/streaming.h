@@ -7,7 +7,7 @@
 namespace onnx_light {
 
 // Whether a kernel that reads and writes so many bytes in all would overflow the last cache.
-bool pays_to_stream(int64_t bytes);
+bool pays_to_stream(int64_t bytes, int threads);
 
 // Copies from a block in the cache. The thread must end_streaming() before another reads `target`.
 void stream_bytes(Isa isa, const void* source, void* target, int64_t bytes);

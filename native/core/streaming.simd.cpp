@@ -30,8 +30,11 @@ int64_t last_cache_bytes() {
 
 }  // namespace
 
-bool pays_to_stream([[maybe_unused]] int64_t bytes) {
-  static const int64_t threshold = last_cache_bytes() / 4 * 3;
+bool pays_to_stream([[maybe_unused]] int64_t bytes, int threads) {
+  static const int64_t cache = last_cache_bytes();
+  // Several threads fill the path to memory, so for them even a cache that holds only part is
+  // faster.
+  const int64_t threshold = cache / 4 * (threads == 1 ? 3 : 5);
 #if defined(__x86_64__)
   return bytes >= threshold;
 #else

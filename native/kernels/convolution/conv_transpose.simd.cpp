@@ -6,11 +6,28 @@ namespace onnx_light {
 OL_SIMD_DECLARE(template <class T>
                 void add_spaced(const T* source, int64_t count, T* target, int64_t step));
 
+namespace OL_ISA {
+
+// Half of `v`, from lane `First` on, with a zero after each.
+template <int First, class V, int... Lanes>
+OL_INLINE V spread(V v, LaneList<Lanes...>) {
+  return __builtin_shufflevector(v, V{}, (Lanes % 2 ? kLanesOf<V> : First + Lanes / 2)...);
+}
+
+}  // namespace OL_ISA
+
 template <class T>
 void OL_ISA::add_spaced(const T* source, int64_t count, T* target, int64_t step) {
   int64_t i = 0;
   for (; step == 1 && i + kLanes<T> <= count; i += kLanes<T>)
     store(target + i, load(target + i) + load(source + i));
+  // The last element is left to the plain loop, because the one after it may not exist.
+  for (; step == 2 && i + kLanes<T> < count; i += kLanes<T>) {
+    const Vec<T> v = load(source + i);
+    T *low = target + 2 * i, *high = low + kLanes<T>;
+    store(low, load(low) + spread<0>(v, CountUp<kLanes<T>>()));
+    store(high, load(high) + spread<kLanes<T> / 2>(v, CountUp<kLanes<T>>()));
+  }
   for (; i < count; ++i) target[i * step] += source[i];
 }
 

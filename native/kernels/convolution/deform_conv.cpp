@@ -41,15 +41,20 @@ void locate_samples(const Window& w, int64_t tap, const T* offsets, const T* mas
   }
 }
 
-template <class T>
-void interpolate(const T* plane, const Corner<T>* corners, int64_t per_sample, int64_t count,
-                 T* target) {
+// Several planes at once, which share the reading of the corners and have separate sums in flight.
+template <int Planes, class T>
+void interpolate(const T* planes, int64_t plane_size, const Corner<T>* corners, int64_t per_sample,
+                 int64_t count, T* target, int64_t target_pitch) {
   for (int64_t i = 0; i < count; ++i) {
-    T sum = 0;
+    T sums[Planes] = {};
     for (int64_t c = 0; c < per_sample; ++c, ++corners) {
-      if (corners->index >= 0) sum += corners->weight * plane[corners->index];
+      if (corners->index < 0) continue;
+#pragma GCC unroll 8
+      for (int p = 0; p < Planes; ++p)
+        sums[p] += corners->weight * planes[p * plane_size + corners->index];
     }
-    target[i] = sum;
+#pragma GCC unroll 8
+    for (int p = 0; p < Planes; ++p) target[p * target_pitch + i] = sums[p];
   }
 }
 
@@ -87,9 +92,12 @@ void run_deform_conv(Context& ctx) {
           const int64_t row = (image * samplings + sampling) * n, tap = sampling % taps;
           locate_samples(window, tap, offsets.data<T>() + row * window.rank(),
                          mask ? mask->data<T>() + row : nullptr, corners.data());
-          for (int64_t c = sampling / taps * per_set; c < (sampling / taps + 1) * per_set; ++c) {
-            interpolate(x.data<T>() + (image * x.dim(1) + c) * window.input.product(),
-                        corners.data(), per_sample, n, patches.data<T>() + (c * taps + tap) * n);
+          constexpr int kAtOnce = 4;
+          const int64_t size = window.input.product(), last = (sampling / taps + 1) * per_set;
+          for (int64_t c = last - per_set; c < last; c += c + kAtOnce <= last ? kAtOnce : 1) {
+            const auto sample = c + kAtOnce <= last ? interpolate<kAtOnce, T> : interpolate<1, T>;
+            sample(x.data<T>() + (image * x.dim(1) + c) * size, size, corners.data(), per_sample, n,
+                   patches.data<T>() + (c * taps + tap) * n, taps * n);
           }
         }
       });

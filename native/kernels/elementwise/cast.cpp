@@ -34,7 +34,7 @@ class Cast : public Kernel {
     const DType to = to_ == DType::Undefined ? ctx.input(1).dtype() : to_;
     if (to == x.dtype()) return ctx.set_output(0, x);
     Tensor& y = ctx.output(0, to, x.shape());
-    const ConvertLoop streamed = pays_to_stream(x.bytes() + y.bytes())
+    const ConvertLoop streamed = pays_to_stream(x.bytes() + y.bytes(), ctx.threads())
                                      ? OL_SIMD(ctx.isa(), find_convert_loop)(x.dtype(), to)
                                      : nullptr;
     ctx.parallel_for(x.size(), [&](int64_t begin, int64_t end) {

@@ -144,7 +144,7 @@ void walk(const NodeScope& scope, Loop loop, MapInputs inputs, Tensor& output, b
     is_flat &= input->size() == output.size() || input->size() == 1;
     is_in_place |= input->raw() == output.raw();
   }
-  const bool streams = !is_in_place && pays_to_stream(traffic);
+  const bool streams = !is_in_place && pays_to_stream(traffic, scope.threads());
   const int count = inputs.size();
   const Tensor* const* tensors = inputs.begin();
   bool repeats[kMaxMapInputs] = {};

@@ -37,7 +37,7 @@ Normalized normalize(Context& ctx, const Tensor& x, bool subtract_mean) {
     return result;
   }
   const bool streams = result.y.raw() != x.raw() && rows.length * x.item_size() % 64 == 0 &&
-                       pays_to_stream(2 * x.bytes());
+                       pays_to_stream(2 * x.bytes(), ctx.threads());
   dispatch<float, double>(x.dtype(), [&]<class T>() {
     const auto weights = [&](const Tensor& values) -> typename Layers<T>::Weights {
       return {values.raw<T>(), values.size() > rows.length ? rows.length : 0};

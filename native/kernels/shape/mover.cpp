@@ -11,7 +11,8 @@ Mover::Mover(const NodeScope& scope, const Tensor& result, const Tensor& source)
       isa_(scope.isa()),
       streaming_(
           type_ != DType::String &&
-          pays_to_stream((result.size() + std::min(source.size(), result.size())) * item_size_)) {}
+          pays_to_stream((result.size() + std::min(source.size(), result.size())) * item_size_,
+                         scope.threads())) {}
 
 Mover::~Mover() {
   if (streaming_) end_streaming();
