@@ -1,7 +1,10 @@
+import re
+
 import onnx
 import pytest
 
 from onnx_light.cases.builtin import builtin_cases
+from onnx_light.runtime.registry import INTERNAL_DOMAIN, kernels
 from support.kernels import check_model
 
 
@@ -11,3 +14,14 @@ def test_a_builtin_case_is_a_valid_model_and_passes_on_every_instruction_set(nam
     onnx.checker.check_model(case.model, full_check=True)
     (data,) = case.data_sets
     check_model(case.model, data.inputs, expected=data.expected, rtol=case.rtol, atol=case.atol)
+
+
+def test_every_operator_has_a_case_and_a_benchmark_unless_it_touches_no_element():
+    operators = {kernel.name for kernel in kernels() if kernel.domain != INTERNAL_DOMAIN}
+    covered = {False: set(), True: set()}
+    for case in builtin_cases().values():
+        if case.kind == "node" or not case.benchmark:
+            covered[case.benchmark].update(case.operators)
+    assert operators - covered[False] == set()
+    views = re.compile("Constant|Flatten|If|Optional.*|Reshape|Sequence.*|Shape|Size|(Uns|S)queeze")
+    assert [name for name in operators - covered[True] if not views.fullmatch(name)] == []
