@@ -23,10 +23,10 @@ from farm_common import (
     SMALLEST_CASE,
     make_task,
     private_redis,
-    show,
     wait_for_workers,
     workers,
 )
+from targets import show
 
 from onnx_light.cases.selection import select_cases
 from onnx_light.machine.topology import allowed_cores

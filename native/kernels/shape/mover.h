@@ -35,8 +35,6 @@ class Mover {
   void gather_rows(const char* source, const int64_t* positions, char* target, int64_t rows,
                    int64_t width) const;
 
-  bool is_streaming() const { return streaming_; }
-
  private:
   DType type_;
   int64_t item_size_;

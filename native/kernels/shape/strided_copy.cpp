@@ -1,6 +1,7 @@
 #include "kernels/shape/strided_copy.h"
 
 #include "core/error.h"
+#include "core/streaming.h"
 #include "core/strided.h"
 #include "kernels/shape/blocks.h"
 #include "kernels/shape/mover.h"
@@ -207,7 +208,9 @@ Tensor strided_copy(const NodeScope& scope, const Tensor& source, int64_t first,
 
   Tensor target(source.dtype(), shape);
   if (const int64_t axis = axis_to_tile(walk, target); axis >= 0) {
-    TiledCopy(walk, axis, target, Mover(scope, target).is_streaming()).run(scope);
+    // Tiles defeat the prefetcher, so they gain from streaming as early as one thread does.
+    const bool streams = target.dtype() != DType::String && pays_to_stream(2 * target.bytes(), 1);
+    TiledCopy(walk, axis, target, streams).run(scope);
   } else if (walk.shape.back() < kFewItems && walk.width < kFewItems) {
     copy_by_table(scope, walk, target);
   } else {
