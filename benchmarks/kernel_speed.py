@@ -24,6 +24,8 @@ TARGETS = {
     **dict.fromkeys(["Gemm", "MatMul", "Conv", "Attention", "MatMulInteger"], 0.9),
     **dict.fromkeys(["light_resnet50", "light_squeezenet", "transformer_encoder"], 0.7),
 }
+# The small sizes of the elementwise ladders, where our cheaper call would decide the ratio.
+RUNG = "_n[0-9]+_benchmark"
 TENSOR_BYTES = 4 * 2**22
 # Bytes that a case must read and write, and its multiplications and additions.
 TRAFFIC = {
@@ -54,7 +56,7 @@ def measure(threads: int, options: argparse.Namespace) -> Rows:
             options.regex,
             mode="benchmark",
             include_big=True,
-            exclude="(?<!light_resnet50)_big_",
+            exclude="(?<!light_resnet50)_big_" + ("" if options.ladders else f"|{RUNG}"),
             against="onnxruntime",
             threads=threads,
             rounds=options.rounds,
@@ -95,8 +97,9 @@ def describe_group(rows: Rows, group: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--regex")
+    parser.add_argument("--ladders", action="store_true", help="also the small elementwise sizes")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=3, help="one takes five minutes a count")
+    parser.add_argument("--rounds", type=int, default=3, help="each takes three minutes")
     parser.add_argument("--timeout", type=float, default=10)
     parser.add_argument(
         "--keep", type=Path, help="a folder for the reports; those in it are reused"

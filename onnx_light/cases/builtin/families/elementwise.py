@@ -21,8 +21,6 @@ _POSITIVE = partial(uniform, low=0.1, high=8)
 _WORDS = partial(integers, dtype="INT32", low=-(2**31), high=2**31)
 _DIVISORS = partial(integers, dtype="INT32", low=1, high=1000)
 _SIDE = math.isqrt(ELEMENTWISE_SIZE)
-# The operators that people tune get the smaller sizes too.
-_WITH_LADDER = {"Abs", "Add", "Cast", "Exp", "Mul", "Not", "Relu", "Sigmoid", "Tanh", "Where"}
 
 
 def _operator(
@@ -40,7 +38,7 @@ def _operator(
         return {name: make(*shape) for name, make in zip(names, values, strict=False)}
 
     yield node(op_type, inputs(3, 5, 7), attributes, variant=variant, **options)
-    if op_type in _WITH_LADDER and not variant:
+    if not variant:
         yield from ladder(op_type, inputs, attributes, oracle=oracle, **options)
     else:
         large = inputs(ELEMENTWISE_SIZE)
@@ -116,7 +114,7 @@ def _activations() -> Iterator[NodeCase]:
     )
     bounds = {"min": -0.5, "max": 0.25}
     yield node("Clip", {"x": uniform(3, 5, 7), **bounds})
-    yield node("Clip", {"x": uniform(ELEMENTWISE_SIZE), **bounds}, benchmark=True, oracle=np.clip)
+    yield from ladder("Clip", lambda size: {"x": uniform(size), **bounds}, oracle=np.clip)
 
 
 def _several_inputs() -> Iterator[NodeCase]:
