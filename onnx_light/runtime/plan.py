@@ -53,7 +53,9 @@ class Plan:
         for key, values in (tuning or {}).items():
             schema = find_schema(*key)
             for name, value in check_values(schema, values).items():
-                self._tuning.append((schema.kernel, schema.element_type, name, value))
+                self._tuning.append(
+                    (schema.kernel.rpartition(".")[2], schema.element_type, name, value)
+                )
         self._threads = threads
         self._isa = available_isas().index(resolve_isa(isa))
         weights = {tensor.name for tensor in model.graph.initializer}

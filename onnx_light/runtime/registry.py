@@ -14,6 +14,7 @@ __all__ = [
     "TuningSchema",
     "available_isas",
     "find_registration",
+    "kernel_name",
     "kernels",
     "resolve_isa",
     "tuning_schemas",
@@ -53,14 +54,21 @@ class Registration:
 
 @dataclass(frozen=True)
 class KernelInfo:
+    # Unique: it starts with the domain, unless that is one of ONNX's own.
     name: str
     domain: str
+    op_type: str
     implementation: str
     registrations: tuple[Registration, ...]
 
     @property
     def element_types(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(t for each in self.registrations for t in each.element_types))
+
+
+def kernel_name(domain: str, op_type: str) -> str:
+    """How `--kernel`, tuning keys and the tuning cache spell an operator."""
+    return f"{domain}.{op_type}" if domain and not domain.startswith("ai.onnx") else op_type
 
 
 def kernels() -> list[KernelInfo]:
@@ -78,7 +86,8 @@ def find_registration(domain: str, op_type: str, opset: int) -> Registration | N
 def tuning_schemas() -> list[TuningSchema]:
     """One for each tunable kernel and element type."""
     schemas = {}
-    for name, _, _, _, types, _, implementation, version, parameters in _declarations():
+    for op_type, domain, _, _, types, _, implementation, version, parameters in _declarations():
+        name = kernel_name(domain, op_type)
         for index, element_type in enumerate(types if parameters else ()):
             of_type = tuple(
                 TuningParameter(parameter, defaults[index], minimum, maximum)
@@ -115,5 +124,7 @@ def _kernels_by_operator() -> dict[tuple[str, str], KernelInfo]:
     for name, domain, first, last, types, key_input, implementation, *_ in _declarations():
         earlier = found[domain, name].registrations if (domain, name) in found else ()
         registrations = (*earlier, Registration(first, last, tuple(types), key_input))
-        found[domain, name] = KernelInfo(name, domain, implementation, registrations)
+        found[domain, name] = KernelInfo(
+            kernel_name(domain, name), domain, name, implementation, registrations
+        )
     return found

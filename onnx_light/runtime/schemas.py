@@ -43,6 +43,10 @@ def find_kernel(kernel: str) -> str:
     names = [entry.name for entry in registry.kernels()]
     if found := _spelled(kernel, names):
         return found
+    # The domain may be left out where only one has the operator.
+    alike = [entry.name for entry in registry.kernels() if _spelled(kernel, [entry.op_type])]
+    if len(alike) == 1:
+        return alike[0]
     raise UsageError(
         f"Unknown kernel {kernel!r}.{did_you_mean(kernel, names)}"
         " `onnx-light kernel --list` shows them all."
