@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.profile import Peak, Step
 from onnx_light.records.task import NATIVE, Parameters, Shapes, Status
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "PeerSummary",
     "Report",
     "Row",
+    "RuntimeInfo",
     "SetMetrics",
     "TuningComparison",
     "Verdict",
@@ -88,6 +90,33 @@ class Row(Struct, kw_only=True):
     known_failure: str | None = None
     # In a tuned run, the pieces of work that one iteration handed to threads; 0 if it ran on one.
     parallel_tasks: int | None = None
+    # `expected`, or the label of the runtime whose outputs these were compared with.
+    verified_against: str | None = None
+    # The worst output's RMS of the difference ÷ RMS of the expected.
+    output_error: float | None = None
+    # The point on the swept axes, and the case's name without it.
+    dims: dict[str, int] = {}
+    base_name: str | None = None
+    # On the subject's rows: each peer's time ÷ this row's, by the peer's label.
+    speedups_vs_peers: dict[str, float] = {}
+    speedups_vs_peers_intervals: dict[str, Interval] = {}
+    # Of one iteration, counted from the shapes. A multiply-add is 2; `items` is the batch.
+    flops: int | None = None
+    bytes: int | None = None
+    items: int | None = None
+    p99_seconds: float | None = None
+    # In execution order; null without `--profile`.
+    profile: list[Step] | None = None
+    peak: Peak | None = None
+
+
+class RuntimeInfo(Struct, frozen=True, kw_only=True):
+    """A runtime as the measuring machine saw it."""
+
+    label: str
+    name: str
+    version: str = ""
+    options: dict[str, int | str] = {}
 
 
 class SetMetrics(Struct, kw_only=True):
@@ -193,3 +222,12 @@ class Report(Struct, kw_only=True):
     # The run's exit code, and one sentence for each reason why it is not 0.
     exit_code: int = 0
     problems: list[str] = []
+    # The subject first, then its peers.
+    runtimes: list[RuntimeInfo] = []
+    labels: dict[str, str] = {}
+    cold_cache: bool = False
+
+    @property
+    def subject(self) -> str:
+        """The label of the runtime that is tuned and judged."""
+        return self.runtimes[0].label if self.runtimes else NATIVE

@@ -1,0 +1,27 @@
+"""Where one iteration's time goes, and how fast the CPU could go."""
+
+from msgspec import Struct
+
+__all__ = ["Peak", "Step"]
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """One unit of a runtime's work, which may be several of the model's nodes fused."""
+
+    # The model's own node names; none for work that the runtime added, such as a change of layout.
+    nodes: list[str] = []
+    op: str
+    implementation: str = ""
+    # Of one iteration.
+    seconds: float
+    flops: int | None = None
+    bytes: int | None = None
+    input_shapes: list[list[int] | None] = []
+    output_shapes: list[list[int] | None] = []
+
+
+class Peak(Struct, frozen=True, kw_only=True):
+    """The most that a descriptor's threads reached, measured where the steps were."""
+
+    flops_per_second: float
+    bytes_per_second: float
