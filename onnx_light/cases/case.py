@@ -1,15 +1,27 @@
 """A case as the measuring process holds it: a model and its data."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 import onnx
 
-__all__ = ["Case", "DataSet", "Value"]
+__all__ = ["ONNX_TOLERANCE", "Case", "DataSet", "Tolerance", "Value"]
 
 # A tensor is a numpy array (ml_dtypes for the narrow types, `object` holding `str` for strings),
 # a sequence is a list, a map is a dict, and an optional is its content or None.
 Value: TypeAlias = Any
+
+
+class Tolerance(NamedTuple):
+    """Each floating-point element may differ by `atol + rtol * |expected|`."""
+
+    rtol: float
+    atol: float
+
+
+# The defaults of ONNX's own backend tests.
+ONNX_TOLERANCE = Tolerance(rtol=1e-3, atol=1e-7)
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,15 @@ class Case:
     name: str
     model: onnx.ModelProto
     data_sets: list[DataSet]
-    # The defaults of ONNX's own backend tests.
-    rtol: float = 1e-3
-    atol: float = 1e-7
+    # None: judge each output at its own scale, as a whole network needs.
+    tolerance: Tolerance | None = ONNX_TOLERANCE
+    # The file that `model` was read from; None if it was generated.
+    model_path: Path | None = None
+
+    @property
+    def rtol(self) -> float:
+        return (self.tolerance or ONNX_TOLERANCE).rtol
+
+    @property
+    def atol(self) -> float:
+        return (self.tolerance or ONNX_TOLERANCE).atol

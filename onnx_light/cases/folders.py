@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from onnx_light.cases.case import Case, DataSet, Value
+from onnx_light.cases.case import ONNX_TOLERANCE, Case, DataSet, Value
 from onnx_light.cases.layout import (
     CaseError,
     data_set_folders,
     find_model,
-    read_tolerances,
+    read_tolerance,
     value_files,
 )
 from onnx_light.cases.protos import read_model, read_value, required_inputs
@@ -26,13 +26,14 @@ def read_case(name: str, path: Path, dims: Mapping[str, int], seed: int = 0) -> 
     model_path = find_model(path) if is_folder else path
     model = read_model(model_path)
     folders = data_set_folders(path) if is_folder else []
-    if folders:
-        data_sets = [_read_data_set(folder, model.graph) for folder in folders]
-        return Case(name, model, data_sets, *read_tolerances(path))
+    given = read_tolerance(path) if is_folder else {}
+    data_sets = [_read_data_set(folder, model.graph) for folder in folders]
     try:
-        return Case(name, model, [DataSet(seeded_inputs(model, dims, name, seed), None)])
+        data_sets = data_sets or [DataSet(seeded_inputs(model, dims, name, seed), None)]
     except CaseError as error:
         raise CaseError(f"{model_path}: {error}") from None
+    tolerance = ONNX_TOLERANCE._replace(**given) if given else None
+    return Case(name, model, data_sets, tolerance, model_path)
 
 
 def _read_data_set(folder: Path, graph: onnx.GraphProto) -> DataSet:

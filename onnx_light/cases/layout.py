@@ -19,14 +19,13 @@ __all__ = [
     "find_model",
     "model_files",
     "read_bytes",
-    "read_tolerances",
+    "read_tolerance",
     "subfolders",
     "value_files",
 ]
 
 MODEL_FILE = "model.onnx"
 TOLERANCES_FILE = "data.json"
-_DEFAULT_TOLERANCES = {"rtol": 1e-3, "atol": 1e-7}
 # Protocol Buffers cannot hold more.
 _LARGEST_FILE = 2**31 - 1
 
@@ -115,8 +114,8 @@ def read_bytes(path: Path) -> bytes:
         raise CaseError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def read_tolerances(folder: Path) -> tuple[float, float]:
-    """The case's (rtol, atol): those in its data.json, or else ONNX's defaults."""
+def read_tolerance(folder: Path) -> dict[str, float]:
+    """Those of `rtol` and `atol` that the case's data.json sets."""
     path = folder / TOLERANCES_FILE
     given = {}
     advice = 'Write it like {"rtol": 0.001, "atol": 1e-7}.'
@@ -130,13 +129,13 @@ def read_tolerances(folder: Path) -> tuple[float, float]:
             raise CaseError(f"{path} is not a JSON object: {error}. {advice}") from None
 
     def tolerance(name: str) -> float:
-        value = given.get(name)
+        value = given[name]
         try:
-            number = _DEFAULT_TOLERANCES[name] if value is None else float(str(value))
+            number = float(str(value))
         except ValueError:
             number = math.nan
         if not 0 <= number < math.inf:
             raise CaseError(f"{name} in {path} is {value!r}, not a number of 0 or more. {advice}")
         return number
 
-    return tolerance("rtol"), tolerance("atol")
+    return {name: tolerance(name) for name in ("rtol", "atol") if given.get(name) is not None}

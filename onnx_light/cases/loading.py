@@ -1,7 +1,9 @@
 """From a reference to the case itself, whatever its source."""
 
+from dataclasses import replace
+
 from onnx_light.cases.builtin.variants import materialize_variant
-from onnx_light.cases.case import Case
+from onnx_light.cases.case import ONNX_TOLERANCE, Case
 from onnx_light.cases.corpus.cache import cache_folder, ensure_node_case
 from onnx_light.cases.discovery import path_of
 from onnx_light.cases.folders import read_case
@@ -37,7 +39,8 @@ def load_case(ref: CaseRef, seed: int = 0) -> Case:
         folder = cache_folder() / ref.name
         if not folder.is_dir() or folder.name != ref.name:
             ensure_node_case(ref.name)
-        return read_case(ref.name, folder, {})
+        case = read_case(ref.name, folder, {})
+        return replace(case, tolerance=case.tolerance or ONNX_TOLERANCE)
 
     from onnx_light.cases.builtin import builtin_cases
 

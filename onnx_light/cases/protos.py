@@ -1,19 +1,22 @@
 """Reading models and values from files, external data included."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
+from onnx.external_data_helper import uses_external_data
 
 from onnx_light.cases.case import Value
 from onnx_light.cases.layout import CaseError, read_bytes
+from onnx_light.cases.weights import anchor, bring_inside, locate, stored_bytes
 
 __all__ = [
     "all_nodes",
     "external_files",
+    "external_locations",
     "parse_model",
     "parse_value",
     "read_model",
@@ -22,7 +25,8 @@ __all__ = [
     "to_value",
 ]
 
-_LARGEST_MODEL = 2**31 - 2**20
+# Shape inference reads shapes and axes, which are never larger than this, from the model itself.
+_LARGEST_BROUGHT_INSIDE = 4096
 _CONTAINERS: dict[str, Any] = {
     "sequence_type": onnx.SequenceProto,
     "optional_type": onnx.OptionalProto,
@@ -45,9 +49,17 @@ def parse_model(path: Path) -> onnx.ModelProto:
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """The model with its external data brought inside."""
+    """The model, which no longer depends on its path.
+
+    The main graph's large initialisers stay in their files, for `weights.tensor_array` to map.
+    All other external data is brought inside.
+    """
     model = parse_model(path)
-    _inline(_model_tensors(model), path)
+    weights, others = model.graph.initializer, list(_inner_tensors(model))
+    anchor([*weights, *others], path)
+    external = filter(uses_external_data, weights)
+    small = [tensor for tensor in external if stored_bytes(tensor) <= _LARGEST_BROUGHT_INSIDE]
+    bring_inside(small + others, path)
     return model
 
 
@@ -73,10 +85,11 @@ def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
             yield from all_nodes(graph.node)
 
 
-def _model_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+def _inner_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Every tensor but the main graph's dense initialisers."""
     nodes = [node for body in (model.graph, *model.functions) for node in all_nodes(body.node)]
-    sparse: list[onnx.SparseTensorProto] = []
-    for graph in (model.graph, *(graph for node in nodes for graph in _subgraphs(node))):
+    sparse: list[onnx.SparseTensorProto] = list(model.graph.sparse_initializer)
+    for graph in (graph for node in nodes for graph in _subgraphs(node)):
         yield from graph.initializer
         sparse += graph.sparse_initializer
     for attribute in (attribute for node in nodes for attribute in node.attribute):
@@ -96,73 +109,21 @@ def _value_tensors(proto: Any) -> Iterator[onnx.TensorProto]:
                 yield from _value_tensors(item)
 
 
-def _external(tensors: Iterable[onnx.TensorProto]) -> Iterator[tuple[Any, dict[str, str]]]:
-    for tensor in tensors:
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            yield tensor, {entry.key: entry.value for entry in tensor.external_data}
-
-
-def _locate(location: str, owner: Path) -> Path:
-    """The file that `owner` names, provided that it lies in the owner's folder."""
-    relative = PurePosixPath(location.replace("\\", "/"))
-    path = owner.parent / relative
-    # Download caches link a model and its data alike into one folder of blobs.
-    folders = owner.parent.resolve(), owner.resolve().parent
-    if (
-        relative.is_absolute()
-        or ".." in relative.parts
-        or "\0" in location
-        or (path.exists() and not any(path.resolve().is_relative_to(f) for f in folders))
-    ):
-        raise CaseError(
-            f"{owner} keeps external data at {location!r}, which is outside its folder. "
-            "Save it with the data beside it."
-        )
-    if not path.is_file():
-        raise CaseError(f"{path}, the external data of {owner.name}, is missing. Copy it too.")
-    return path
+def external_locations(model: onnx.ModelProto) -> set[str]:
+    """The files that a parsed model names, as it spells them."""
+    tensors = filter(uses_external_data, [*model.graph.initializer, *_inner_tensors(model)])
+    return {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
 
 
 def external_files(model: onnx.ModelProto, path: Path) -> set[Path]:
-    """The model's external data files that may be read; `read_model` reports the others."""
+    """A parsed model's external data files that may be read; `read_model` reports the others."""
     files = set()
-    for location in {entry.get("location", "") for _, entry in _external(_model_tensors(model))}:
+    for location in external_locations(model):
         try:
-            files.add(_locate(location, path))
+            files.add(locate(location, path))
         except (CaseError, OSError):
             continue
     return files
-
-
-def _inline(tensors: Iterable[onnx.TensorProto], owner: Path) -> None:
-    spans = [(tensor, *_span(entry, owner)) for tensor, entry in _external(tensors)]
-    if sum(length for *_, length in spans) > _LARGEST_MODEL:
-        raise CaseError(f"{owner} has more than 2 GiB of external data, the limit for one case.")
-    for tensor, path, offset, length in spans:
-        try:
-            with path.open("rb") as file:
-                file.seek(offset)
-                tensor.raw_data = file.read(length)
-        except OSError as error:
-            raise CaseError(f"Cannot read {path}: {error.strerror}.") from None
-        tensor.ClearField("data_location")
-        tensor.ClearField("external_data")
-
-
-def _span(entry: dict[str, str], owner: Path) -> tuple[Path, int, int]:
-    path = _locate(entry.get("location", ""), owner)
-    size = path.stat().st_size
-    try:
-        offset = int(entry.get("offset") or 0)
-        length = int(entry.get("length") or size - offset)
-    except ValueError:
-        raise CaseError(f"{owner} gives an offset or a length that is not a number.") from None
-    if not 0 <= offset <= offset + length <= size:
-        raise CaseError(
-            f"{path} has {size} bytes, but {owner.name} wants {length} from offset {offset}. "
-            "Copy it again, whole."
-        )
-    return path, offset, length
 
 
 def parse_value(data: bytes, declared: onnx.TypeProto) -> Any:
@@ -189,7 +150,8 @@ def read_value(path: Path, declared: onnx.TypeProto) -> tuple[str, Value]:
     """The name in a value file, which may be empty, and its value."""
     try:
         proto = parse_value(read_bytes(path), declared)
-        _inline(_value_tensors(proto), path)
+        anchor(_value_tensors(proto), path)
+        bring_inside(_value_tensors(proto), path)
         return proto.name, to_value(proto)
     except (DecodeError, ValueError, TypeError, LookupError, OverflowError) as error:
         kind = (declared.WhichOneof("value") or "tensor").removesuffix("_type")

@@ -3,10 +3,9 @@
 import hashlib
 import re
 
-import onnx
-
 from onnx_light.cases.case import Case
 from onnx_light.cases.seeded.hints import record_hints
+from onnx_light.cases.weights import with_data_inside
 
 __all__ = ["model_file_name", "serialize_model"]
 
@@ -16,8 +15,7 @@ _LONGEST_STEM = 200
 
 def serialize_model(case: Case) -> bytes:
     """The graph is named after the case, and the metadata tells how to make valid inputs."""
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
+    model = with_data_inside(case.model)
     model.graph.name = case.name
     if case.data_sets:
         record_hints(model, case.data_sets[0].inputs)

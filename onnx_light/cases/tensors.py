@@ -1,17 +1,14 @@
 """Verifying a case's outputs, and describing its inputs."""
 
-import hashlib
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 
 from onnx_light.cases.case import Case, Value
 from onnx_light.records.task import Shapes
 
-__all__ = ["case_hash", "compare_outputs", "input_shapes", "is_floating", "position"]
+__all__ = ["compare_outputs", "input_shapes", "is_floating", "position"]
 
 # The temporaries of one chunk stay in the L2 cache.
 _CHUNK = 1 << 15
@@ -165,46 +162,3 @@ def _outer_shape(value: Value) -> list[int] | None:
     if value is None:
         return None
     return [len(value)] if isinstance(value, list | dict) else list(np.shape(value))
-
-
-def case_hash(case: Case) -> str:
-    """A hash of the model and its inputs: equal hashes mean that equal work was timed."""
-    digest = hashlib.sha256()
-    inputs = [data_set.inputs for data_set in case.data_sets]
-    for piece in itertools.chain(_model_pieces(case.model), _pieces(inputs)):
-        digest.update(piece)
-    return digest.hexdigest()[:32]
-
-
-def _model_pieces(model: onnx.ModelProto) -> Iterator[bytes]:
-    """The weights go one by one: serialising a large model whole takes longer than hashing it."""
-    yield _serialize_without(model, "graph")[0]
-    yield _serialize_without(model.graph, "initializer")[0]
-    for tensor in model.graph.initializer:
-        header, raw_data = _serialize_without(tensor, "raw_data")
-        yield from (header, raw_data or b"")
-
-
-def _serialize_without(message: Any, name: str) -> tuple[bytes, Any]:
-    """A message less one field, and that field."""
-    fields = {field.name: content for field, content in message.ListFields()}
-    left_out = fields.pop(name, None)
-    return type(message)(**fields).SerializeToString(deterministic=True), left_out
-
-
-def _pieces(value: Value) -> Iterator[Any]:
-    """Buffers that spell a value without ambiguity, and without copying its tensors."""
-    yield _structure(value).encode()
-    if isinstance(value, dict):
-        yield ascii(list(value)).encode()
-        yield from _pieces(list(value.values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _pieces(item)
-    elif value is not None:
-        array = np.asarray(value)
-        yield f"{_type_name(array)}{array.shape}".encode()
-        if _type_name(array) == "string":
-            yield ascii([_text(item) for item in array.ravel().tolist()]).encode()
-        else:
-            yield array.ravel().view(np.uint8)

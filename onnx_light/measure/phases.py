@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from statistics import median
 
 from onnx_light.cases.case import Case, Value
+from onnx_light.cases.identity import case_hash
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.saving import serialize_model
-from onnx_light.cases.tensors import case_hash, input_shapes
+from onnx_light.cases.tensors import input_shapes
 from onnx_light.errors import FarmError, UnsupportedError
 from onnx_light.measure.journal import Entry, Journal, Phase
 from onnx_light.measure.lifetime import cores_in_use

@@ -4,10 +4,12 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 
 import onnx
 
 from onnx_light.cases.case import Value
+from onnx_light.cases.protos import read_model
 from onnx_light.errors import did_you_mean
 from onnx_light.machine.descriptor import describe_cpu
 from onnx_light.machine.topology import allowed_cores
@@ -42,7 +44,7 @@ class Evaluator:
     ) -> None:
         warn_once_if_stale()
         if not isinstance(model, onnx.ModelProto):
-            model = onnx.load(os.fspath(model))
+            model = read_model(Path(model))
         threads = len(allowed_cores()) if threads is None else threads
         isa = resolve_isa(isa)
         active = cached_tuning(describe_cpu(isa, threads)) if os.path.exists(cache_path()) else {}

@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 import psutil
 
+from onnx_light.cases.weights import with_data_inside
 from onnx_light.errors import UnsupportedError
 from onnx_light.machine.topology import allowed_cores
 
@@ -73,8 +74,7 @@ def _with_oldest_versions(model: onnx.ModelProto) -> bytes:
     onnxruntime trails onnx, and refuses a version number that it does not know even when the
     model uses nothing new.
     """
-    stamped = onnx.ModelProto()
-    stamped.CopyFrom(model)
+    stamped = with_data_inside(model)
     stamped.ir_version = min(model.ir_version, _WIDELY_READ_IR_VERSION)
     for opset in stamped.opset_import:
         if opset.domain in ("", "ai.onnx") and not model.functions:

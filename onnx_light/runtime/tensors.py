@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, TypeProto, helper, numpy_helper
+from onnx import TensorProto, TypeProto, helper
 
+from onnx_light.cases.weights import tensor_array
 from onnx_light.runtime.native import native
 
 __all__ = ["dense_array", "describe_type", "register_numpy_types"]
@@ -39,12 +40,7 @@ def describe_type(declared: TypeProto | None) -> tuple[str, int, int, list[int] 
 
 def dense_array(tensor: TensorProto | onnx.SparseTensorProto) -> np.ndarray:
     if isinstance(tensor, TensorProto):
-        if tensor.data_location == TensorProto.EXTERNAL:
-            raise ValueError(
-                f"The data of {tensor.name!r} is in another file. Pass the model's path, "
-                "or load it with its external data."
-            )
-        return numpy_helper.to_array(tensor)
+        return tensor_array(tensor)
     values, indices = dense_array(tensor.values), dense_array(tensor.indices)
     size = math.prod(tensor.dims)
     dense = np.full(size, "", object) if values.dtype == object else np.zeros(size, values.dtype)

@@ -14,10 +14,10 @@ from onnx_light.cases.bundles import (
 )
 from onnx_light.cases.corpus.manifest import hash_files
 from onnx_light.cases.discovery import path_of
+from onnx_light.cases.identity import case_hash
 from onnx_light.cases.layout import CaseError
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.selection import select_cases
-from onnx_light.cases.tensors import case_hash
 from onnx_light.errors import UsageError
 from onnx_light.records.run import CaseQuery
 from support.own_cases import floats, save_model, snapshot, weighted_model, write_abs_case

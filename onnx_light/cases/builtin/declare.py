@@ -10,7 +10,8 @@ import onnx
 
 from onnx_light.cases.builtin.inputs import Input, generate
 from onnx_light.cases.builtin.models import declare_outputs, node_model
-from onnx_light.cases.case import Case, DataSet, Value
+from onnx_light.cases.builtin.oracles import onnxruntime_outputs
+from onnx_light.cases.case import ONNX_TOLERANCE, Case, DataSet, Tolerance, Value
 
 __all__ = ["ELEMENTWISE_SIZE", "LADDER", "BuiltinCase", "ModelCase", "NodeCase", "ladder", "node"]
 
@@ -28,13 +29,19 @@ class BuiltinCase:
     kind: Literal["node", "model"] = "node"
     tag: str = ""
     # From the inputs, in order, to the output or a tuple of them. Default: onnx's reference.
-    oracle: Callable[..., Any] | None = None
-    rtol: float = Case.rtol
-    atol: float = Case.atol
+    oracle: Callable[..., Any] | Literal["onnxruntime"] | None = None
+    rtol: float = ONNX_TOLERANCE.rtol
+    atol: float = ONNX_TOLERANCE.atol
+    # Judge each output at its own scale, in place of `rtol` and `atol`.
+    own_scale: bool = False
 
     @property
     def benchmark(self) -> bool:
         return "_benchmark" in self.name
+
+    @property
+    def tolerance(self) -> Tolerance | None:
+        return None if self.own_scale else Tolerance(self.rtol, self.atol)
 
     def materialize(self, seed: int = 0) -> Case:
         model, values = self._build(self._generator(seed))
@@ -42,8 +49,9 @@ class BuiltinCase:
         with np.errstate(all="ignore"):
             expected = self._expect(model, values, feeds)
         model.graph.name = self.name
-        declare_outputs(model, expected)
-        return Case(self.name, model, [DataSet(feeds, expected)], self.rtol, self.atol)
+        if expected is not None:
+            declare_outputs(model, expected)
+        return Case(self.name, model, [DataSet(feeds, expected)], self.tolerance)
 
     def inputs_for(self, seed: int = 0) -> _Built:
         """The model, whose outputs have no types yet, and its feeds; the oracle is not asked."""
@@ -60,8 +68,10 @@ class BuiltinCase:
 
     def _expect(
         self, model: onnx.ModelProto, values: dict[str, Value], feeds: dict[str, Value]
-    ) -> list[Value]:
-        if self.oracle:
+    ) -> list[Value] | None:
+        if self.oracle == "onnxruntime":
+            return onnxruntime_outputs(model, feeds)
+        if callable(self.oracle):
             result = self.oracle(*values.values())
             outputs = result if isinstance(result, tuple) else (result,)
         else:
@@ -124,7 +134,8 @@ def node(
     """One operator, named `test_cc_<op>[_variant][_big][_benchmark][_dtype]`.
 
     An input that is None is omitted. `options` are the fields of NodeCase: `constants` (generated
-    inputs that become initialisers), `outputs`, `opset`, `oracle`, `rtol` and `atol`.
+    inputs that become initialisers), `outputs`, `opset`, `oracle`, `rtol`, `atol` and
+    `own_scale`.
     """
     parts = ("test_cc", op_type, variant, "big" * big, "benchmark" * (benchmark or big), dtype)
     return NodeCase(

@@ -64,8 +64,7 @@ def node_model(
     node = helper.make_node(op_type, input_names, names, domain=domain or None, **values)
     given = {name: value for name, value in inputs.items() if value is not None}
     if opset is None:
-        usual = not domain and onnx.defs.has(op_type, _USUAL_OPSET)
-        opset = _USUAL_OPSET if usual else onnx.defs.get_schema(op_type, domain).since_version
+        opset = _usual_opset(op_type, domain)
     return graph_model(
         [node],
         {name: value for name, value in given.items() if name not in constants},
@@ -73,6 +72,14 @@ def node_model(
         {name: value for name, value in given.items() if name in constants},
         {domain: opset},
     )
+
+
+def _usual_opset(op_type: str, domain: str) -> int:
+    if not onnx.defs.has(op_type, domain):
+        # An operator of onnxruntime's, which keeps a few in the default domain.
+        return 1 if domain else _USUAL_OPSET
+    usual = not domain and onnx.defs.has(op_type, _USUAL_OPSET)
+    return _USUAL_OPSET if usual else onnx.defs.get_schema(op_type, domain).since_version
 
 
 def declare_outputs(model: onnx.ModelProto, values: Sequence[Value]) -> None:

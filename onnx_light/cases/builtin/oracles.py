@@ -1,10 +1,14 @@
-"""Functions that numpy lacks, for the oracles of large cases."""
+"""What oracles need beyond numpy and onnx's reference."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
+import onnx
 
-__all__ = ["erf", "gelu", "gelu_tanh", "sigmoid"]
+from onnx_light.cases.case import Value
+
+__all__ = ["erf", "gelu", "gelu_tanh", "onnxruntime_outputs", "sigmoid"]
 
 # erf(x) / x is smooth and flat, so a line between knots this close is within 1e-8 of it.
 _KNOTS_PER_UNIT = 4096
@@ -12,6 +16,24 @@ _KNOTS_PER_UNIT = 4096
 _ERF_END = 4
 # Values per step, so that the float64 temporaries stay in the cache.
 _CHUNK = 16_384
+
+
+def onnxruntime_outputs(model: onnx.ModelProto, feeds: Mapping[str, Value]) -> list[Value] | None:
+    """None if onnxruntime is not installed: the case then runs, and is not called verified."""
+    try:
+        import onnxruntime
+    except ImportError:
+        return None
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Otherwise its uint8 x int8 sums saturate on a CPU without VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    return list(session.run(None, dict(feeds)))
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:

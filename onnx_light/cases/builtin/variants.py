@@ -39,7 +39,7 @@ def build_variant(name: str, variant: Variant, seed: int = 0) -> Case:
     with np.errstate(all="ignore"):
         model, feeds = derived.inputs_for(seed)
     model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
-    return Case(name, model, [DataSet(feeds, None)], derived.rtol, derived.atol)
+    return Case(name, model, [DataSet(feeds, None)], derived.tolerance)
 
 
 def size_entries(value: Any) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_light.cases.case import Value
+from onnx_light.cases.case import ONNX_TOLERANCE, Value
 from onnx_light.cases.corpus.ulp import ULP_TYPES, special_values_differ, ulp_distance
 from onnx_light.cases.layout import (
     TOLERANCES_FILE,
@@ -16,10 +16,11 @@ from onnx_light.cases.layout import (
     case_files,
     find_model,
     read_bytes,
-    read_tolerances,
+    read_tolerance,
 )
 from onnx_light.cases.protos import parse_model, read_model, read_value, required_inputs
 from onnx_light.cases.tensors import compare_outputs, position
+from onnx_light.cases.weights import with_data_inside
 
 __all__ = ["Difference", "case_difference"]
 
@@ -54,7 +55,8 @@ def _differences(first: Path, second: Path) -> Iterator[Difference]:
     if problem := _model_difference(*models):
         yield Difference(f"{models[0].name}: {problem}")
         return
-    if (ours := read_tolerances(first)) != (theirs := read_tolerances(second)):
+    ours, theirs = (tuple(ONNX_TOLERANCE._replace(**read_tolerance(f))) for f in (first, second))
+    if ours != theirs:
         yield Difference(f"{TOLERANCES_FILE}: (rtol, atol) is {ours} against {theirs}")
     in_first, in_second = _data_files(first), _data_files(second)
     for name in sorted(in_first ^ in_second):
@@ -76,9 +78,13 @@ def _model_difference(first: Path, second: Path) -> str | None:
         raise CaseError(f"{first} is empty.")
     if content != read_bytes(second):
         return f"the models differ in {_first_change(parse_model(first), parse_model(second))}"
-    if _EXTERNAL_MARK in content and read_model(first) != read_model(second):
+    if _EXTERNAL_MARK in content and _whole(first) != _whole(second):
         return "the models differ in their external data"
     return None
+
+
+def _whole(path: Path) -> onnx.ModelProto:
+    return with_data_inside(read_model(path))
 
 
 def _first_change(first: Any, second: Any) -> str:
