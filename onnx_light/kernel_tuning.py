@@ -16,7 +16,7 @@ from onnx_light.machine.descriptor import describe_cpu
 from onnx_light.machine.topology import allowed_cores
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report
-from onnx_light.records.task import Parameters
+from onnx_light.records.task import KernelValues
 from onnx_light.runtime import tuning_cache
 from onnx_light.runtime.build import build_id
 from onnx_light.runtime.registry import TuningSchema, resolve_isa
@@ -156,7 +156,7 @@ def local_cpu(threads: int | None, isa: str | None) -> CpuDescriptor:
     return describe_cpu(resolve_isa(isa), threads or len(allowed_cores()))
 
 
-def _describe(schema: TuningSchema, cached: Parameters | None) -> dict[str, Any]:
+def _describe(schema: TuningSchema, cached: KernelValues | None) -> dict[str, Any]:
     defaults = default_values(schema)
     return {
         "kernel": schema.kernel,

@@ -30,7 +30,8 @@ class PoolOptions:
     threads: int
     isa: str
     max_tasks_per_child: int = 0
-    peer_python: str | None = None
+    # Other environments' interpreters.
+    environments: tuple[str, ...] = ()
     # False starts a new interpreter: slower, but safe in a caller that has threads.
     fork: bool = True
 

@@ -78,7 +78,10 @@ def serve_folder(folder: Path, pool: PoolOptions) -> int:
     cores = split_into_slots(allowed_cores(), pool.threads)
     return _serve(
         describe_worker(_new_name(), cores, pool.isa, probe=False),
-        [Slot(each, pool.isa, pool.peer_python) for each in cores],
+        [
+            Slot(each, pool.isa, {path: path for path in pool.environments}, allow_plugins=True)
+            for each in cores
+        ],
         FolderUplink(PoolFolder(folder)),
         max_tasks_per_child=pool.max_tasks_per_child,
         monitored=False,

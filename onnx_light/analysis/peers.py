@@ -34,8 +34,8 @@ def compare_with_peer(report: Report, runtime: str) -> None:
         report.peers.append(summary)
 
 
-def _key(row: Row) -> tuple[str, int, str]:
-    return row.name, row.set_index, row.cpu_id
+def _key(row: Row) -> tuple[str, str]:
+    return row.name, row.cpu_id
 
 
 def _set_ratio(row: Row, peer: Row) -> None:

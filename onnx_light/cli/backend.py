@@ -53,8 +53,11 @@ def backend(
         option(_LIMITS, "--max-repeat-time", "SECONDS", "The limit of each phase. Default: 1."),
     ] = None,
     timeout: Annotated[
-        float, option(_LIMITS, "--timeout", "SECONDS", "The whole life of a case's process.")
-    ] = 2.0,
+        float | None,
+        option(
+            _LIMITS, "--timeout", "SECONDS", "A process's whole life. Default: 2; 300 for --cases."
+        ),
+    ] = None,
     rounds: Annotated[
         int, option(_LIMITS, "--rounds", "N", "Fresh processes per case and set, for intervals.")
     ] = 1,
@@ -129,6 +132,10 @@ def backend(
         float | None,
         option(_GATE, "--fail-on-regression", "PCT", "Exit 1 if slower than the other build."),
     ] = None,
+    label: Annotated[
+        list[str] | None,
+        option(_OUTPUT, "--label", "NAME=VALUE", "Default: git's commit and branch. Repeatable."),
+    ] = None,
     as_json: Json = False,
     output: Outputs = None,
     save_models: Annotated[
@@ -170,6 +177,8 @@ def backend(
     from onnx_light.cli.delivery import deliver
     from onnx_light.cli.progress import ProgressDisplay
     from onnx_light.reports.outputs import check_outputs
+    from onnx_light.sweep.labels import parse_labels
+    from onnx_light.sweep.options import parse_peer
     from onnx_light.sweep.running import Context, sweep
 
     options = RunOptions(
@@ -189,10 +198,11 @@ def backend(
         confirm_seconds=max_confirm_time,
         noise_floor=noise_floor,
         search=search,
-        threads=threads,
-        isa=isa,
+        threads=() if threads is None else (threads,),
+        isa=(isa,) if isa else (),
         max_tasks_per_child=max_tasks_per_child,
-        against=against,
+        against=() if against is None else (parse_peer(against),),
+        labels=parse_labels(label or ()),
         fail_on_regression=fail_on_regression,
         cpus=tuple(cpu or ()),
         min_cases=min_cases,

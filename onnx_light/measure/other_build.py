@@ -57,12 +57,12 @@ def describe_other_build(python: str) -> dict[str, str]:
 
 
 def measure_in_other_build(task: Task, trials: Sequence[Trial], slot: Slot) -> list[Measurement]:
-    if slot.peer_python is None:
+    if (python := slot.environments.get(trials[0].runtime.environment or "")) is None:
         raise UsageError("This worker has no other build. Run --against PYTHON without --broker.")
     replace = msgspec.structs.replace
     as_native = tuple(replace(t, cell=replace(t.cell, runtime=NATIVE)) for t in trials)
     request = Request(replace(task, trials=as_native, return_model=False), slot.cores, slot.isa)
-    guest = _guest(slot.peer_python, os.getpid())
+    guest = _guest(python, os.getpid())
     assert guest.stdin and guest.stdout
     try:
         guest.stdin.write(msgspec.json.encode(request) + b"\n")
@@ -72,7 +72,7 @@ def measure_in_other_build(task: Task, trials: Sequence[Trial], slot: Slot) -> l
         guest.kill()
         guest.wait()
         _guest.cache_clear()
-        raise RuntimeError(f"{slot.peer_python} stopped answering.") from None
+        raise RuntimeError(f"{python} stopped answering.") from None
     return [replace(m, cell=trial.cell) for m, trial in zip(measurements, trials, strict=True)]
 
 

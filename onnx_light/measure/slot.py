@@ -1,6 +1,7 @@
 """Where a task runs."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 __all__ = ["Slot"]
 
@@ -9,5 +10,7 @@ __all__ = ["Slot"]
 class Slot:
     cores: tuple[int, ...]
     isa: str
-    # The interpreter of the other build. The worker knows it; a message never names a program.
-    peer_python: str | None = None
+    # Interpreters by name. The worker knows them; a message never names a program.
+    environments: Mapping[str, str] = field(default_factory=dict)
+    # Whether to run code that came with a task: a plug-in, or a user's adapter.
+    allow_plugins: bool = False

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from onnx_light.cases.case import Case
 from onnx_light.measure.slot import Slot
 from onnx_light.measure.timing import PythonCalls, Subject
-from onnx_light.records.task import NATIVE, ONNXRUNTIME, Parameters, Task, Trial
+from onnx_light.records.task import NATIVE, ONNXRUNTIME, KernelValues, Task, Trial
 from onnx_light.runtime.evaluator import Evaluator
 from onnx_light.runtime.peer import OnnxruntimeSession
 from onnx_light.runtime.plan import Plan
@@ -33,9 +33,11 @@ def set_up(case: Case, task: Task, trial: Trial, slot: Slot) -> Contender:
     if trial.cell.runtime != NATIVE:
         raise ValueError(f"This worker has no runtime named {trial.cell.runtime!r}.")
     # The trial's values lie over this process's own copy of the tuning cache, and die with it.
-    tuning: dict[tuple[str, str], Parameters] = {}
+    tuning: dict[tuple[str, str], KernelValues] = {}
     if task.tuned:
-        tuning[task.tuned.kernel, task.tuned.element_type] = trial.parameters
+        tuning[task.tuned.kernel, task.tuned.element_type] = {
+            n: int(v) for n, v in trial.parameters.items()
+        }
     evaluator = Evaluator(case.model, threads, isa=slot.isa, tuning=tuning)
     call = PythonCalls(evaluator.run, feeds) if task.time_python_call else None
     return Contender(evaluator.plan.bind(feeds), evaluator.plan, call)

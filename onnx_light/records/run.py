@@ -1,10 +1,17 @@
 """A run: what was asked, what that came to, and what was decided along the way."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Confirmation
-from onnx_light.records.task import NATIVE, CaseRef, Limits, Parameters, TunedKernel
+from onnx_light.records.task import (
+    NATIVE_RUNTIME,
+    CaseRef,
+    Limits,
+    Parameters,
+    Runtime,
+    TunedKernel,
+)
 
 __all__ = [
     "CaseQuery",
@@ -14,6 +21,10 @@ __all__ = [
     "RunPlan",
     "Target",
 ]
+
+_TIMEOUT = 2.0
+# A published model can take a minute to load.
+_OWN_CASE_TIMEOUT = 300.0
 
 
 class CaseQuery(Struct, frozen=True, kw_only=True):
@@ -43,7 +54,8 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     repeat: int | None = None
     warmup: int | None = None
     max_repeat_time: float | None = None
-    timeout: float = 2.0
+    # None leaves it to `timeout_for`.
+    timeout: float | None = None
     save_models: str | None = None
     kernel: str | None = None
     dtype: str | None = None
@@ -58,15 +70,31 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     # The most time that confirmation spends on a descriptor, once it has its fewest rounds.
     confirm_seconds: float = 20.0
     search: str = "grid"
-    threads: int | None = None
-    isa: str | None = None
+    # One descriptor for each combination. Empty means the default, or on a farm any.
+    threads: tuple[int, ...] = ()
+    isa: tuple[str, ...] = ()
     max_tasks_per_child: int = 0
-    against: str | None = None
+    runtime: Runtime = NATIVE_RUNTIME
+    against: tuple[Runtime, ...] = ()
     fail_on_regression: float | None = None
     cpus: tuple[str, ...] = ()
     min_cases: int = 1
     strict: bool = False
     known_failures: str | None = None
+    cold_cache: bool = False
+    profile: bool = False
+    # Absolute paths: the reports, and the profiles as a Chrome trace.
+    outputs: tuple[str, ...] = ()
+    trace: str | None = None
+    labels: dict[str, str] = {}
+
+    @property
+    def runtimes(self) -> tuple[Runtime, ...]:
+        """The subject, which is tuned and judged, and then its peers."""
+        return (self.runtime, *self.against)
+
+    def timeout_for(self, case: CaseRef) -> float:
+        return self.timeout or (_OWN_CASE_TIMEOUT if case.source == "user" else _TIMEOUT)
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -88,12 +116,35 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     cases: tuple[CaseRef, ...]
     targets: tuple[Target, ...]
     tuned: TunedKernel | None = None
-    runtimes: tuple[str, ...] = (NATIVE,)
     known_failures: tuple[KnownFailure, ...] = ()
     # Without credentials; None for the embedded pool.
     broker: str | None = None
     versions: dict[str, str] = {}
     collection_seconds: float = 0.0
+    # The user's, over those of the git checkout.
+    labels: dict[str, str] = {}
+
+    @property
+    def runtimes(self) -> tuple[Runtime, ...]:
+        return self.options.runtimes
+
+    @property
+    def subject(self) -> str:
+        """The label of the runtime that is tuned and judged."""
+        return self.options.runtime.label
+
+    @property
+    def timeout(self) -> float:
+        """The longest of the cases' time limits."""
+        return max(map(self.options.timeout_for, self.cases), default=_TIMEOUT)
+
+    def limits(self, target: Target, case: CaseRef) -> Limits:
+        timeout = target.limits.timeout if self.options.timeout else self.options.timeout_for(case)
+        return structs.replace(target.limits, timeout=timeout)
+
+    def runtimes_of(self, set_index: int) -> tuple[Runtime, ...]:
+        """Sets vary the subject alone, so peers are measured beside the baseline only."""
+        return self.runtimes[:1] if set_index else self.runtimes
 
 
 class Findings(Struct, kw_only=True):

@@ -4,17 +4,22 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
+from onnx_light.records.profile import Peak, Step
+
 __all__ = [
     "FAILURES",
     "NATIVE",
+    "NATIVE_RUNTIME",
     "ONNXRUNTIME",
     "OTHER_BUILD",
     "PROTOCOL_VERSION",
     "CaseRef",
     "Cell",
+    "KernelValues",
     "Limits",
     "Measurement",
     "Parameters",
+    "Runtime",
     "Shapes",
     "Stage",
     "Status",
@@ -25,7 +30,7 @@ __all__ = [
     "Variant",
 ]
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 NATIVE = "native"
 ONNXRUNTIME = "onnxruntime"
@@ -39,7 +44,9 @@ FAILURES: frozenset[Status] = frozenset({"mismatch", "crashed", "error"})
 # Only `grid` cells become rows; `screen` feeds the halving search, `confirm` the verdict, and
 # `recheck` the regression gate.
 Stage: TypeAlias = Literal["grid", "screen", "confirm", "recheck"]
-Parameters: TypeAlias = dict[str, int]
+KernelValues: TypeAlias = dict[str, int]
+# A kernel's values, or a runtime's options.
+Parameters: TypeAlias = dict[str, int | str]
 # One object per data set. A sequence has a list of shapes and an empty optional has null.
 Shapes: TypeAlias = list[dict[str, list[int | list[int] | None] | None]]
 
@@ -86,6 +93,29 @@ class Limits(Struct, frozen=True, kw_only=True):
     fit_timeout: bool
 
 
+class Runtime(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Something that runs models, and how it is set up."""
+
+    # Unique within a run. Cells and rows name their runtime by it.
+    label: str
+    # A built-in adapter, or the path of the user's.
+    name: str
+    # A key among the environments that a worker declares, never a program to run. The embedded
+    # pool declares each interpreter under its path.
+    environment: str | None = None
+    options: Parameters = {}
+    # The text of a user's adapter, so that workers and a resumed run use the same one.
+    source: str | None = None
+    plugins: tuple[_Digest, ...] = ()
+
+    @property
+    def brings_code(self) -> bool:
+        return self.source is not None or bool(self.plugins)
+
+
+NATIVE_RUNTIME = Runtime(label=NATIVE, name=NATIVE)
+
+
 class TunedKernel(Struct, frozen=True):
     kernel: str
     element_type: str
@@ -105,7 +135,9 @@ class Cell(Struct, frozen=True, array_like=True):
 
 class Trial(Struct, frozen=True):
     cell: Cell
+    # Values of the tuned kernel if the task has one, and otherwise options of the runtime.
     parameters: Parameters = {}
+    runtime: Runtime = NATIVE_RUNTIME
 
 
 class Task(Struct, frozen=True, kw_only=True):
@@ -129,6 +161,8 @@ class Task(Struct, frozen=True, kw_only=True):
     # Time through the Python call, which is the only way to treat a peer alike.
     time_python_call: bool = False
     return_model: bool = False
+    cold_cache: bool = False
+    profile: bool = False
 
     @property
     def cpu_id(self) -> str:
@@ -142,6 +176,18 @@ class Measurement(Struct, kw_only=True, omit_defaults=True):
     status: Status
     error: str | None = None
     verified: bool | None = None
+    # `expected`, or the label of the runtime whose outputs these were compared with.
+    verified_against: str | None = None
+    # The worst output's RMS of the difference ÷ RMS of the expected.
+    output_error: float | None = None
+    # As the measuring process saw it.
+    runtime_version: str | None = None
+    # Of one iteration, counted from the shapes.
+    flops: int | None = None
+    bytes: int | None = None
+    items: int | None = None
+    profile: list[Step] | None = None
+    peak: Peak | None = None
     uses_kernel: bool | None = None
     # In a tuned run, the pieces of work that one iteration handed to threads; 0 if it ran on one.
     parallel_tasks: int | None = None

@@ -51,8 +51,8 @@ class HeatMap(NamedTuple):
     across: str
     down: str
     caption: str
-    columns: list[int]
-    rows: dict[int, list[Point | None]]
+    columns: list[int | str]
+    rows: dict[int | str, list[Point | None]]
     # The logarithm of the speedup that gets the deepest colour.
     extreme: float
 

@@ -6,7 +6,7 @@ from numbers import Integral
 from onnx import TensorProto
 
 from onnx_light.errors import UsageError, did_you_mean
-from onnx_light.records.task import Parameters
+from onnx_light.records.task import KernelValues
 from onnx_light.runtime import registry
 from onnx_light.runtime.registry import TuningParameter, TuningSchema
 
@@ -99,7 +99,7 @@ def find_schema(
     return schemas[0]
 
 
-def default_values(schema: TuningSchema) -> Parameters:
+def default_values(schema: TuningSchema) -> KernelValues:
     return {parameter.name: parameter.default for parameter in schema.parameters}
 
 
@@ -122,7 +122,7 @@ def check_value(parameter: TuningParameter, value: object) -> int:
     return int(value)
 
 
-def check_values(schema: TuningSchema, values: Mapping[str, object]) -> Parameters:
+def check_values(schema: TuningSchema, values: Mapping[str, object]) -> KernelValues:
     """Some or all of the schema's parameters, under their own spelling."""
     pairs = [(find_parameter(schema, name), value) for name, value in values.items()]
     return {parameter.name: check_value(parameter, value) for parameter, value in pairs}

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +14,7 @@ from msgspec import Struct
 from onnx_light.errors import UsageError
 from onnx_light.files import cache_dir, read_user_text, replacing
 from onnx_light.records.cpu import CpuDescriptor
-from onnx_light.records.task import Parameters
+from onnx_light.records.task import KernelValues
 from onnx_light.records.wording import some_of
 from onnx_light.runtime import registry
 from onnx_light.runtime.registry import TuningSchema
@@ -57,7 +57,7 @@ class CacheEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     isa: str
     threads: int
     # Parameters that are not named keep their compiled defaults.
-    values: Parameters
+    values: KernelValues
     source: str = ""
     updated_at: str = ""
 
@@ -87,7 +87,7 @@ def cached_tuning(
     *,
     only: Container[tuple[str, str]] | None = None,
     warn: Callable[[str], None] | None = None,
-) -> dict[tuple[str, str], Parameters]:
+) -> dict[tuple[str, str], KernelValues]:
     """The values that apply on `cpu`, by kernel and element type. Never raises, never writes."""
     warn = warn or _warn
     try:
@@ -137,7 +137,7 @@ def read_entries(path: CachePath = None) -> list[CacheEntry]:
 
 
 def new_entry(
-    schema: TuningSchema, cpu: CpuDescriptor, values: Parameters, source: str
+    schema: TuningSchema, cpu: CpuDescriptor, values: Mapping[str, object], source: str
 ) -> CacheEntry:
     return CacheEntry(
         kernel=schema.kernel,
@@ -222,7 +222,7 @@ def _write(file: Path, entries: list[CacheEntry]) -> None:
         os.fsync(stream.fileno())
 
 
-def _checked_values(entry: CacheEntry) -> Parameters:
+def _checked_values(entry: CacheEntry) -> KernelValues:
     for schema in registry.tuning_schemas():
         if (schema.kernel, schema.element_type, schema.implementation) == entry.key[:3]:
             if schema.version != entry.schema_version:
@@ -231,7 +231,7 @@ def _checked_values(entry: CacheEntry) -> Parameters:
     raise UsageError("This build has no such tuning schema: remove the entry.")
 
 
-def _usable_values(entry: CacheEntry) -> Parameters:
+def _usable_values(entry: CacheEntry) -> KernelValues:
     try:
         return _checked_values(entry)
     except UsageError:

@@ -12,10 +12,11 @@ from onnx_light.errors import FarmError, UsageError
 from onnx_light.files import replacing
 from onnx_light.records.run import Findings, RunPlan
 from onnx_light.records.task import Cell, Measurement, Stage
+from onnx_light.store.upgrade import upgrade_plan
 
 __all__ = ["STORE_VERSION", "RunStore", "StoreWriteError"]
 
-STORE_VERSION = 1
+STORE_VERSION = 2
 
 _SCHEMA = f"""
 PRAGMA user_version = {STORE_VERSION};
@@ -47,7 +48,8 @@ class RunStore:
                     )
                 # No flush to disk per row: that would disturb the measurements beside it.
                 self._db.execute("PRAGMA synchronous = NORMAL")
-                self.plan = self._document("plan", RunPlan)
+                plan = upgrade_plan(self._document("plan", dict), version)
+                self.plan = msgspec.convert(plan, RunPlan)
                 self.findings = self._document("findings", Findings)
             except BaseException:
                 self._db.close()

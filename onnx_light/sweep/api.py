@@ -12,6 +12,8 @@ from onnx_light.records.run import CaseQuery, RunOptions
 from onnx_light.reports.json_file import encode_report
 from onnx_light.reports.outputs import check_outputs
 from onnx_light.sweep.export import export
+from onnx_light.sweep.labels import parse_labels
+from onnx_light.sweep.options import parse_peer
 from onnx_light.sweep.running import Context, sweep
 
 __all__ = ["run_backend"]
@@ -21,6 +23,7 @@ _ALIASES = {
     "cases": "paths",
     "cpu": "cpus",
     "dim": "dims",
+    "label": "labels",
     "output": "outputs",
     "parameter": "parameters",
 }
@@ -46,6 +49,10 @@ def run_backend(
     values = _normalize({"regex": regex, **options})
     outputs = [Path(path) for path in values.pop("outputs", ())]
     query = {name: values.pop(name) for name in _QUERY_FIELDS & values.keys()}
+    values |= {name: [values[name]] for name in ("threads", "isa") if name in values}
+    if "against" in values:
+        values["against"] = [parse_peer(values["against"])]
+    values["labels"] = parse_labels(values.get("labels", ()))
     try:
         run_options = msgspec.convert({"query": query, **values}, RunOptions)
     except msgspec.ValidationError as error:

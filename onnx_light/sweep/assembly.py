@@ -28,7 +28,7 @@ def assemble_report(store: RunStore) -> Report:
         repeat=_common(target.limits.repeat for target in plan.targets),
         warmup=_common(target.limits.warmup for target in plan.targets),
         max_repeat_time=plan.targets[0].limits.max_repeat_time,
-        timeout_seconds=options.timeout,
+        timeout_seconds=plan.timeout,
         save_models=options.save_models,
         selected=len(plan.cases),
         timed_out=sum(row.timed_out for row in rows),
@@ -49,8 +49,8 @@ def assemble_report(store: RunStore) -> Report:
     if plan.tuned:
         rank_sets(report, plan.tuned, options.criterion, findings.confirmations)
     if len(plan.runtimes) > 1:
-        compare_with_peer(report, plan.runtimes[1])
-    if OTHER_BUILD in plan.runtimes and findings.finished:
+        compare_with_peer(report, plan.runtimes[1].label)
+    if any(peer.label == OTHER_BUILD for peer in options.against) and findings.finished:
         further = paired_rounds(store.measurements("recheck"))
         report.build_comparison = compare_builds(report, options.fail_on_regression, further)
     judge(report, plan, finished=findings.finished)
@@ -63,10 +63,10 @@ def _rows(store: RunStore) -> Iterator[Row]:
     pruned = {cpu_id: set(indices) for cpu_id, indices in store.findings.pruned.items()}
     for case in plan.cases:
         rows = [
-            empty_row(plan, target, case, set_index, runtime)
+            empty_row(plan, target, case, set_index, runtime.label)
             for target in plan.targets
             for set_index in range(len(target.sets))
-            for runtime in plan.runtimes
+            for runtime in plan.runtimes_of(set_index)
         ]
         for row in rows:
             cells = (

@@ -25,17 +25,21 @@ def make_task(
     interleaved: bool = False,
 ) -> Task:
     digest = hashlib.blake2b(msgspec.json.encode(cells), digest_size=10).hexdigest()
+    runtimes = {runtime.label: runtime for runtime in plan.runtimes}
     return Task(
         id=f"{plan.run_id}-{digest}",
         run_id=plan.run_id,
         case=case,
-        trials=tuple(Trial(cell, target.sets[cell.set_index]) for cell in cells),
-        limits=limits or target.limits,
+        trials=tuple(
+            Trial(cell, target.sets[cell.set_index], runtimes[cell.runtime]) for cell in cells
+        ),
+        limits=limits or plan.limits(target, case),
         tuned=plan.tuned,
         baseline=target.sets[0],
         seed=seed,
         interleaved=interleaved,
-        time_python_call=any(cell.runtime == ONNXRUNTIME for cell in cells),
+        time_python_call=ONNXRUNTIME in runtimes and not interleaved,
+        cold_cache=plan.options.cold_cache,
     )
 
 
@@ -55,8 +59,8 @@ def grid_tasks(plan: RunPlan, target: Target, pruned: Collection[int] = ()) -> I
             turn = round_index + case_index
             for set_index in _rotated(sets, turn):
                 cells = [
-                    Cell(case.name, set_index, target.cpu.id, runtime, "grid", round_index)
-                    for runtime in _rotated(plan.runtimes, turn + set_index)
+                    Cell(case.name, set_index, target.cpu.id, runtime.label, "grid", round_index)
+                    for runtime in _rotated(plan.runtimes_of(set_index), turn + set_index)
                 ]
                 yield make_task(plan, target, case, cells)
 

@@ -12,9 +12,9 @@ import msgspec
 from onnx_light.analysis.criteria import check_criterion
 from onnx_light.errors import UsageError, did_you_mean
 from onnx_light.records.run import RunOptions
-from onnx_light.records.task import ONNXRUNTIME
+from onnx_light.records.task import NATIVE, ONNXRUNTIME, OTHER_BUILD, Runtime
 
-__all__ = ["check_options", "prepare_model_folder"]
+__all__ = ["check_options", "parse_peer", "prepare_model_folder"]
 
 _MAX_SECONDS = 1e6
 _MAX_ITERATIONS = 10**9
@@ -26,7 +26,8 @@ def check_options(options: RunOptions) -> RunOptions:
     _check_count("--repeat", options.repeat, 1, _MAX_ITERATIONS)
     _check_count("--warmup", options.warmup, 0, _MAX_ITERATIONS)
     _check_count("--rounds", options.rounds, 1, _MAX_ROUNDS)
-    _check_count("--threads", options.threads, 1)
+    for threads in options.threads:
+        _check_count("--threads", threads, 1)
     _check_count("--min-cases", options.min_cases, 1)
     _check_count("--max-tasks-per-child", options.max_tasks_per_child, 0)
     _check_seconds("--timeout", options.timeout)
@@ -34,8 +35,7 @@ def check_options(options: RunOptions) -> RunOptions:
     _check_seconds("--max-confirm-time", options.confirm_seconds)
     _check_percent("--noise-floor", options.noise_floor)
     _check_percent("--fail-on-regression", options.fail_on_regression)
-    against = _resolve_peer(options.against)
-    if options.fail_on_regression is not None and against in (None, ONNXRUNTIME):
+    if options.fail_on_regression is not None and not any(p.environment for p in options.against):
         raise UsageError(
             "--fail-on-regression needs another build to compare with. Add "
             "--against OTHER_VENV/bin/python, or gate two finished runs with `onnx-light compare`."
@@ -51,8 +51,7 @@ def check_options(options: RunOptions) -> RunOptions:
         query=msgspec.structs.replace(options.query, mode=mode),
         criterion=check_criterion(options.criterion),
         search=search,
-        isa=options.isa.strip().lower() if options.isa else None,
-        against=against,
+        isa=tuple(isa.strip().lower() for isa in options.isa),
         save_models=None if options.save_models is None else _absolute(options.save_models),
     )
 
@@ -96,11 +95,9 @@ def _choose(flag: str, value: str, choices: Sequence[str]) -> str:
     return choice
 
 
-def _resolve_peer(against: str | None) -> str | None:
-    if against is None:
-        return None
+def parse_peer(against: str) -> Runtime:
     if against.strip().lower() == ONNXRUNTIME:
-        return ONNXRUNTIME
+        return Runtime(label=ONNXRUNTIME, name=ONNXRUNTIME)
     path = _absolute(against)
     python = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
     python = python or shutil.which(against)
@@ -109,7 +106,7 @@ def _resolve_peer(against: str | None) -> str | None:
             f"--against {against} is neither onnxruntime nor a program."
             f"{did_you_mean(against, [ONNXRUNTIME])} Give onnxruntime or OTHER_VENV/bin/python."
         )
-    return python
+    return Runtime(label=OTHER_BUILD, name=NATIVE, environment=python)
 
 
 def _absolute(path: str) -> str:

@@ -9,7 +9,7 @@ from math import prod
 from onnx_light.analysis.criteria import check_criterion
 from onnx_light.errors import UsageError
 from onnx_light.records.run import RunOptions
-from onnx_light.records.task import Parameters, TunedKernel
+from onnx_light.records.task import KernelValues, Parameters, TunedKernel
 from onnx_light.runtime.registry import TuningParameter, TuningSchema
 from onnx_light.runtime.schemas import check_value, default_values, find_parameter, find_schema
 
@@ -32,7 +32,7 @@ class TuningRequest:
     def tuned(self) -> TunedKernel:
         return TunedKernel(self.schema.kernel, self.schema.element_type, self.schema.implementation)
 
-    def sets(self, cached: Parameters) -> tuple[Parameters, ...]:
+    def sets(self, cached: KernelValues) -> tuple[Parameters, ...]:
         """The Cartesian product, baseline first, where `cached` holds a host's tuned values."""
         active = default_values(self.schema) | cached
         axes = [dict.fromkeys((active[name], *values)) for name, values in self.axes.items()]
@@ -71,9 +71,9 @@ def parse_axes(schema: TuningSchema, texts: Iterable[str]) -> dict[str, tuple[in
     return axes
 
 
-def parse_assignments(schema: TuningSchema, texts: Iterable[str]) -> Parameters:
+def parse_assignments(schema: TuningSchema, texts: Iterable[str]) -> KernelValues:
     """One value for each NAME=V; here `default` is the compiled default."""
-    values: Parameters = {}
+    values: KernelValues = {}
     for text in texts:
         name, _, value = (part.strip() for part in text.partition("="))
         if not re.fullmatch(f"{_INTEGER}|default", value, re.IGNORECASE):

@@ -16,7 +16,8 @@ from onnx_light.measure.host import package_versions
 from onnx_light.measure.other_build import describe_other_build
 from onnx_light.records.cpu import CpuDescriptor, schema_key
 from onnx_light.records.run import KnownFailure, RunOptions, RunPlan, Target
-from onnx_light.records.task import NATIVE, ONNXRUNTIME, OTHER_BUILD, CaseRef, Limits, Parameters
+from onnx_light.records.task import CaseRef, Limits, Parameters
+from onnx_light.sweep.labels import checkout_labels
 from onnx_light.sweep.matrix import count_grid_tasks
 from onnx_light.sweep.parameters import TuningRequest, parse_tuning
 from onnx_light.sweep.roster import Roster
@@ -71,9 +72,9 @@ def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
 
 def peer_versions(options: RunOptions, *, on_farm: bool) -> dict[str, str]:
     """Check that the peer can run; for another build, give its versions."""
-    if options.against is None:
+    if not options.against:
         return {}
-    if options.against == ONNXRUNTIME:
+    if (python := options.against[0].environment) is None:
         if not on_farm and importlib.util.find_spec("onnxruntime") is None:
             raise UsageError(
                 "--against onnxruntime needs onnxruntime, which is not installed. "
@@ -82,12 +83,11 @@ def peer_versions(options: RunOptions, *, on_farm: bool) -> dict[str, str]:
         return {}
     if on_farm:
         raise UsageError("--against PYTHON measures on this machine. Run it without --broker.")
-    return {f"other.{name}": v for name, v in describe_other_build(options.against).items()}
+    return {f"other.{name}": v for name, v in describe_other_build(python).items()}
 
 
 def make_plan(request: Request, run_id: str, roster: Roster, broker: str | None) -> RunPlan:
     options = request.options
-    peer = ONNXRUNTIME if options.against == ONNXRUNTIME else OTHER_BUILD
     plan = RunPlan(
         run_id=run_id,
         started_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -98,7 +98,7 @@ def make_plan(request: Request, run_id: str, roster: Roster, broker: str | None)
             for cpu in roster.cpus
         ),
         tuned=request.tuning.tuned if request.tuning else None,
-        runtimes=(NATIVE, peer) if options.against else (NATIVE,),
+        labels=checkout_labels() | options.labels,
         known_failures=request.known_failures,
         broker=broker,
         versions=request.versions,
@@ -114,7 +114,7 @@ def _limits(options: RunOptions, cpu: CpuDescriptor) -> Limits:
         repeat=options.repeat or _REPEAT_PER_CPU * cpu.logical_cores,
         warmup=_WARMUP_PER_CPU * cpu.logical_cores if options.warmup is None else options.warmup,
         max_repeat_time=options.max_repeat_time or _MAX_REPEAT_TIME,
-        timeout=options.timeout,
+        timeout=options.timeout or 2.0,
         fit_timeout=all(limit is None for limit in given),
     )
 

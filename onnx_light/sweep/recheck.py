@@ -73,5 +73,7 @@ def _tasks(
     for number in rounds:
         order = plan.runtimes[::-1] if number % 2 else plan.runtimes
         for case in cases:
-            cells = [Cell(case.name, 0, target.cpu.id, side, "recheck", number) for side in order]
+            cells = [
+                Cell(case.name, 0, target.cpu.id, side.label, "recheck", number) for side in order
+            ]
             yield make_task(plan, target, case, cells)

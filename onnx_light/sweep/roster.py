@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from onnx_light.errors import IncompleteError, did_you_mean
 from onnx_light.records.cpu import CpuDescriptor, WorkerInfo
 from onnx_light.records.run import RunOptions
-from onnx_light.records.task import PROTOCOL_VERSION, Parameters
+from onnx_light.records.task import PROTOCOL_VERSION, KernelValues
 from onnx_light.runtime.build import build_id
 from onnx_light.tasks.client import Client
 
@@ -25,7 +25,7 @@ _UNEQUAL_SPEED = 1.25
 class Roster:
     cpus: list[CpuDescriptor]
     # By descriptor id, then by schema key.
-    cached_tuning: dict[str, dict[str, Parameters]]
+    cached_tuning: dict[str, dict[str, KernelValues]]
     warnings: list[str]
 
 
@@ -91,8 +91,8 @@ def _has_id(worker: WorkerInfo, cpu_id: str) -> bool:
 def _fits(worker: WorkerInfo, options: RunOptions) -> bool:
     return (
         (not options.cpus or any(_has_id(worker, cpu_id) for cpu_id in options.cpus))
-        and options.threads in (None, worker.cpu.threads)
-        and (options.isa or worker.cpu.isa).strip().casefold() == worker.cpu.isa
+        and (not options.threads or worker.cpu.threads in options.threads)
+        and (not options.isa or worker.cpu.isa in options.isa)
     )
 
 
@@ -139,8 +139,8 @@ def _explain_absence(workers: Sequence[WorkerInfo], absent: list[str], options: 
             ]
         )
     filters = [f"--cpu {cpu_id}" for cpu_id in absent]
-    filters += [f"--threads {options.threads}"] if options.threads else []
-    filters += [f"--isa {options.isa}"] if options.isa else []
+    filters += [f"--threads {','.join(map(str, options.threads))}"] if options.threads else []
+    filters += [f"--isa {','.join(options.isa)}"] if options.isa else []
     near = did_you_mean(absent[0], usable) if absent and absent[0] not in usable else ""
     return " ".join(
         [

@@ -36,7 +36,7 @@ def empty_row(plan: RunPlan, target: Target, case: CaseRef, set_index: int, runt
         repeat=target.limits.repeat,
         warmup=target.limits.warmup,
         max_repeat_time=target.limits.max_repeat_time,
-        timeout_seconds=target.limits.timeout,
+        timeout_seconds=plan.limits(target, case).timeout,
         collection_seconds=plan.collection_seconds,
         parameters=parameters,
         operators=list(case.operators),

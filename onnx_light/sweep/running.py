@@ -14,7 +14,6 @@ from onnx_light.measure.lifetime import CAN_PIN
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report
 from onnx_light.records.run import RunOptions, RunPlan
-from onnx_light.records.task import ONNXRUNTIME
 from onnx_light.runtime.build import build_id, require_fresh_build
 from onnx_light.store.catalogue import continue_run, find_run, new_run_id, read_run, start_run
 from onnx_light.store.run_store import RunStore, StoreWriteError
@@ -87,7 +86,7 @@ def resume(name: str, context: Context) -> Report:
     if options.save_models is not None:
         prepare_model_folder(options.save_models)
     if context.broker:
-        options = msgspec.structs.replace(options, threads=None, isa=None)
+        options = msgspec.structs.replace(options, threads=(), isa=())
     else:
         options = _with_pool_of(cpus[0], options, run_id)
     with _connect(run_id, options, context) as client:
@@ -114,14 +113,14 @@ def _connect(run_id: str, options: RunOptions, context: Context) -> AbstractCont
         cores = allowed_cores()
         # Checking results needs no threads, and then every core can check a case of its own.
         only_checking = options.query.mode == "test" and not options.parameters
-        threads = options.threads or (1 if only_checking else len(cores))
+        threads = options.threads[0] if options.threads else 1 if only_checking else len(cores)
         split_into_slots(cores, threads)
-        isa = resolve_isa(options.isa)
+        isa = resolve_isa(options.isa[0] if options.isa else None)
     pool = PoolOptions(
         threads=threads,
         isa=isa,
         max_tasks_per_child=options.max_tasks_per_child,
-        peer_python=None if options.against == ONNXRUNTIME else options.against,
+        environments=tuple(r.environment for r in options.runtimes if r.environment),
         fork=context.fork,
     )
     return open_client(run_id, context.broker or None, pool)
@@ -192,7 +191,7 @@ def _with_pool_of(cpu: CpuDescriptor, options: RunOptions, run_id: str) -> RunOp
         resolve_isa(cpu.isa)
     except UsageError:
         raise _descriptor_changed(run_id, cpu, "this machine's cores cannot provide it") from None
-    return msgspec.structs.replace(options, threads=cpu.threads, isa=cpu.isa)
+    return msgspec.structs.replace(options, threads=(cpu.threads,), isa=(cpu.isa,))
 
 
 def _check_same_descriptors(

@@ -24,9 +24,9 @@ def choose(farm, **options):
     ("options", "expected"),
     [
         ({}, ["zen-avx2-1t", "zen-avx2-2t", "zen-baseline-1t"]),
-        ({"threads": 1}, ["zen-avx2-1t", "zen-baseline-1t"]),
-        ({"isa": " AVX2"}, ["zen-avx2-1t", "zen-avx2-2t"]),
-        ({"isa": "avx2", "threads": 2}, ["zen-avx2-2t"]),
+        ({"threads": (1,)}, ["zen-avx2-1t", "zen-baseline-1t"]),
+        ({"isa": ("avx2",)}, ["zen-avx2-1t", "zen-avx2-2t"]),
+        ({"isa": ("avx2",), "threads": (2,)}, ["zen-avx2-2t"]),
         ({"cpus": ("ZEN-baseline-1t ", "zen-baseline-1t")}, ["zen-baseline-1t"]),
     ],
 )
@@ -43,7 +43,7 @@ def test_every_descriptor_asked_for_must_be_live(farm):
 
 def test_a_worker_that_is_just_starting_is_waited_for(farm):
     farm.on_tick = lambda: farm.now > 2 and farm.join("late", "late", threads=4)
-    assert [cpu.id for cpu in choose(farm, threads=4).cpus] == ["late"]
+    assert [cpu.id for cpu in choose(farm, threads=(4,)).cpus] == ["late"]
 
 
 def test_workers_of_another_build_or_protocol_are_left_out_and_named(farm):

@@ -4,7 +4,7 @@ import random
 
 from onnx_light.analysis.regression import compare_builds, paired_rounds
 from onnx_light.records.run import RunOptions, RunPlan, Target
-from onnx_light.records.task import NATIVE, OTHER_BUILD, CaseRef, Limits, Measurement
+from onnx_light.records.task import NATIVE, OTHER_BUILD, CaseRef, Limits, Measurement, Runtime
 from onnx_light.sweep.recheck import recheck_suspects
 from support import sample_reports as samples
 
@@ -12,7 +12,9 @@ CASES = [f"case_{number}" for number in range(30)]
 PLAN = RunPlan(
     run_id="run",
     started_at="",
-    options=RunOptions(rounds=5, fail_on_regression=5),
+    options=RunOptions(
+        rounds=5, fail_on_regression=5, against=(Runtime(label=OTHER_BUILD, name=NATIVE),)
+    ),
     cases=tuple(CaseRef(name=name, source="builtin") for name in CASES),
     targets=(
         Target(
@@ -20,7 +22,6 @@ PLAN = RunPlan(
             limits=Limits(repeat=1, warmup=0, max_repeat_time=1, timeout=1, fit_timeout=True),
         ),
     ),
-    runtimes=(NATIVE, OTHER_BUILD),
 )
 TRIALS = 40
 

@@ -129,7 +129,7 @@ def test_the_peer_ratio_uses_python_call_times_and_peer_failures_fail_nothing(as
 
     ours = [measured(name, [1.0], call_seconds=2.0) for name in "abcd"]
     theirs = [peer("a", 16.0), peer("b"), peer("c", status="mismatch"), peer("d", case_hash="x")]
-    report = assemble(make_plan("abcd", runtimes=("native", "onnxruntime")), *ours, *theirs)
+    report = assemble(make_plan("abcd", peers=["onnxruntime"]), *ours, *theirs)
     assert [row.speedup_vs_peer for row in report.cases[::2]] == [8.0, 0.5, None, None]
     (summary,) = report.peers
     assert (summary.cases, summary.worst, summary.worst_case) == (2, 0.5, "b")

@@ -18,9 +18,9 @@ def tasks_of(cases, sets, rounds, pruned=(), **fields):
 @settings(derandomize=True, deadline=None, database=None, max_examples=40)
 @given(cases=st.integers(1, 5), sets=st.integers(1, 5), rounds=st.integers(1, 4))
 def test_every_cell_is_in_exactly_one_task(cases, sets, rounds):
-    tasks = tasks_of(cases, sets, rounds, runtimes=("native", "onnxruntime"))
+    tasks = tasks_of(cases, sets, rounds, peers=["onnxruntime"])
     cells = Counter(trial.cell for task in tasks for trial in task.trials)
-    assert len(cells) == cases * sets * rounds * 2 and set(cells.values()) == {1}
+    assert len(cells) == cases * (sets + 1) * rounds and set(cells.values()) == {1}
     assert len({task.id for task in tasks}) == len(tasks)
 
 
@@ -30,7 +30,7 @@ def test_a_cases_sets_run_side_by_side_and_each_goes_first_in_turn():
 
 
 def test_we_and_the_peer_go_first_in_alternate_rounds():
-    tasks = tasks_of(cases=1, sets=1, rounds=4, runtimes=("native", "onnxruntime"))
+    tasks = tasks_of(cases=1, sets=1, rounds=4, peers=["onnxruntime"])
     assert [task.trials[0].cell.runtime for task in tasks] == ["native", "onnxruntime"] * 2
 
 

@@ -15,7 +15,7 @@ from onnx_light.cases.builtin import BuiltinCase, builtin_cases
 from onnx_light.cases.builtin.declare import NodeCase
 from onnx_light.cases.builtin.inputs import Uniform
 from onnx_light.cases.builtin.variants import build_variant, size_entries
-from onnx_light.records.task import CaseRef, Parameters, Variant
+from onnx_light.records.task import CaseRef, KernelValues, Variant
 from onnx_light.runtime.plan import Plan
 from onnx_light.runtime.registry import TuningSchema, kernels
 
@@ -124,7 +124,7 @@ def _floors(variant: Variant, dimensions: list[int], schema: TuningSchema) -> di
     return floors
 
 
-def _try(variant: Variant, schema: TuningSchema, values: Parameters | None = None) -> Plan | None:
+def _try(variant: Variant, schema: TuningSchema, values: KernelValues | None = None) -> Plan | None:
     """The plan after one run, if the variant is valid and uses the schema's kernel and type."""
     key = schema.kernel, schema.element_type
     try:
