@@ -1,0 +1,175 @@
+"""The verdict on one runtime's outputs for one case."""
+
+import math
+from dataclasses import dataclass, replace
+
+from onnx_light.cases.case import Case, Value
+from onnx_light.cases.tensors import compare_outputs
+from onnx_light.verification.agreement import Agreement, agree, differs
+from onnx_light.verification.gaps import output_error
+from onnx_light.verification.operators import all_nodes, describe_node, is_quantised, is_random
+from onnx_light.verification.oracle import (
+    ORACLE,
+    has_oracle,
+    open_oracle,
+    open_plain_oracle,
+    saturates,
+)
+from onnx_light.verification.pieces import Wiring
+from onnx_light.verification.sides import Feeds, Opener, Side
+from onnx_light.verification.stepwise import first_fault, rounding_points
+
+__all__ = ["EXPECTED", "Verdict", "judge"]
+
+EXPECTED = "expected"
+# Where rounding alone moves the outputs further than this, comparing them proves too little.
+_LOOSEST_PROOF = 0.03
+
+
+@dataclass(frozen=True)
+class Verdict:
+    # None: nothing is known to be wrong, and nothing was proved right.
+    verified: bool | None
+    against: str | None = None
+    output_error: float | None = None
+    # What is wrong, why nothing could be proved, or how a large error was found harmless.
+    message: str | None = None
+
+
+def judge(
+    case: Case,
+    outputs: list[list[Value]],
+    open_model: Opener,
+    reference: Side | None = None,
+    *,
+    may_saturate: bool = False,
+) -> Verdict:
+    """Judge the outputs of each data set by `reference`'s, or else by the case's own.
+
+    Outputs within plain rounding cost no run. Others can cost some twenty runs of the model.
+    `may_saturate` is for another project's runtime, whose saturating sums are no fault of the run.
+    """
+    verdicts = []
+    for index, (data_set, got) in enumerate(zip(case.data_sets, outputs, strict=True)):
+        wanted = reference.outputs[index] if reference else data_set.expected
+        if wanted is None:
+            continue
+        if case.tolerance and not reference:
+            problem = compare_outputs(got, wanted, *case.tolerance)
+            verdict = Verdict(not problem, EXPECTED, message=problem)
+        else:
+            hearing = _Hearing(case, data_set.inputs, got, open_model, reference, may_saturate)
+            verdict = hearing.verdict(wanted)
+        if verdict.message and len(outputs) > 1:
+            verdict = replace(verdict, message=f"Data set {index}: {verdict.message}")
+        verdicts.append(replace(verdict, output_error=output_error(got, wanted)))
+        if verdict.verified is False:
+            return verdicts[-1]
+    if not verdicts:
+        return Verdict(None)
+    if len(verdicts) < len(outputs):
+        verdicts.append(Verdict(None, message="Some of its data sets have no expected outputs."))
+    errors = [each.output_error for each in verdicts if each.output_error is not None]
+    weakest = max(verdicts, key=lambda each: (each.verified is None, bool(each.message)))
+    return replace(weakest, output_error=max(errors, default=None))
+
+
+@dataclass(frozen=True)
+class _Hearing:
+    """One data set, at the model's own scale."""
+
+    case: Case
+    feeds: Feeds
+    got: list[Value]
+    open_model: Opener
+    reference: Side | None
+    may_saturate: bool
+
+    def verdict(self, wanted: list[Value]) -> Verdict:
+        against = self.reference.label if self.reference else EXPECTED
+        if len(self.got) != len(wanted):
+            return Verdict(False, against, message=f"{len(self.got)} outputs for {len(wanted)}")
+        if not any(map(differs, self.got, wanted)):
+            return Verdict(True, against)
+        varying = self._varying_outputs()
+        # Noise is measured on the other side where possible, so that a fault cannot excuse itself.
+        prober = self.reference.open_model if self.reference else self.open_model
+        model, quantised = self.case.model, is_quantised(self.case.model)
+        agreement = agree(model, self.feeds, self.got, wanted, prober, ignored=varying)
+        if agreement.difference and quantised and self._made_by_saturating_sums(wanted):
+            against, wanted = ORACLE, open_oracle(model)(self.feeds)
+            agreement = agree(model, self.feeds, self.got, wanted, open_oracle, ignored=varying)
+        if difference := agreement.difference:
+            name = model.graph.output[difference.output].name
+            return self._wrong(against, f"Output {name!r}: {difference.message}")
+        if varying:
+            name = model.graph.output[varying[0]].name
+            return Verdict(
+                None,
+                message=f"Unverifiable: the model's output {name!r} changes from run to run. "
+                "To verify it, export it without random operators, or feed it zero noise.",
+            )
+        if quantised or agreement.allowed > _LOOSEST_PROOF:
+            return self._piece_by_piece(against, agreement, quantised)
+        return Verdict(True, against)
+
+    def _varying_outputs(self) -> list[int]:
+        """A runtime that varies on a model without random operators is wrong, not unverifiable."""
+        openers = [self.reference.open_model] if self.reference else []
+        if any(map(is_random, all_nodes(self.case.model))):
+            openers.append(self.open_model)
+        varying: set[int] = set()
+        for open_model in openers:
+            run = open_model(self.case.model)
+            first, *others = (run(self.feeds) for _ in range(3))
+            for other in others:
+                varying.update(i for i, value in enumerate(first) if differs(other[i], value))
+        return sorted(varying)
+
+    def _made_by_saturating_sums(self, wanted: list[Value]) -> bool:
+        if not has_oracle():
+            return False
+        if self.reference:
+            return saturates(self.reference.open_model)
+        return saturates(open_plain_oracle) and not any(
+            map(differs, open_plain_oracle(self.case.model)(self.feeds), wanted)
+        )
+
+    def _piece_by_piece(self, against: str, agreement: Agreement, quantised: bool) -> Verdict:
+        moves = f"last-bit changes move the model's outputs by {_percent(agreement.noise)}"
+        obstacle = "Install onnxruntime to have it checked node by node."
+        if has_oracle():
+            wiring = Wiring(self.case.model, self.feeds)
+            cuts = rounding_points(wiring) if quantised else wiring.computed
+            try:
+                fault = first_fault(wiring, self.feeds, cuts, self.open_model, open_oracle)
+            except MemoryError:
+                raise
+            except Exception as error:
+                obstacle = f"onnxruntime could not check it node by node: {error}"
+            else:
+                if not fault:
+                    note = f"Checked node by node against onnxruntime as well, because {moves}."
+                    return Verdict(True, against, message=note)
+                where = f"{describe_node(fault.node)}, on the same inputs as onnxruntime's"
+                if fault.got is not None:
+                    return self._wrong(ORACLE, f"{where}: {fault.message}")
+                obstacle = f"{describe_node(fault.node)} could not be checked: {fault.message}"
+        if agreement.allowed <= _LOOSEST_PROOF:
+            return Verdict(True, against)
+        return Verdict(None, message=f"Unverified: {moves}, so they prove little. {obstacle}")
+
+    def _wrong(self, against: str, problem: str) -> Verdict:
+        if self.may_saturate and is_quantised(self.case.model) and saturates(self.open_model):
+            return Verdict(
+                None,
+                message="Unverified: this runtime's uint8 × int8 sums saturate on this CPU, so its "
+                f"results differ from exact ones. {problem}.",
+            )
+        other = "" if against == EXPECTED else f"Differs from {against}. "
+        advice = "`onnx-light diagnose` finds the first wrong node."
+        return Verdict(False, against, message=f"{other}{problem}. {advice}")
+
+
+def _percent(share: float) -> str:
+    return f"{float(f'{100 * share:.2g}'):g}%" if math.isfinite(share) else "any amount"
