@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnx_light.errors import IncompleteError
+from onnx_light.machine.topology import allowed_cores, split_into_slots
+from onnx_light.measure.host import describe_worker
 from onnx_light.measure.supervisor import longest_seconds
 from onnx_light.records.cpu import WorkerInfo
 from onnx_light.records.task import Task
@@ -34,6 +36,16 @@ class PoolOptions:
     environments: tuple[str, ...] = ()
     # False starts a new interpreter: slower, but safe in a caller that has threads.
     fork: bool = True
+    # Further descriptors, as (threads, isa), that each slot serves with some of its cores.
+    narrower: tuple[tuple[int, str], ...] = ()
+
+    def describe(self, name: str) -> list[WorkerInfo]:
+        """The pool as a worker of each of its descriptors."""
+        slots = split_into_slots(allowed_cores(), self.threads)
+        return [
+            describe_worker(name, [slot[:threads] for slot in slots], isa, probe=False)
+            for threads, isa in ((self.threads, self.isa), *self.narrower)
+        ]
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from onnx_light.errors import IncompleteError
-from onnx_light.machine.topology import allowed_cores, split_into_slots
-from onnx_light.measure.host import describe_worker
 from onnx_light.records.cpu import WorkerInfo
 from onnx_light.records.task import Task
 from onnx_light.tasks.client import Client, PoolOptions, Survey
@@ -24,9 +24,8 @@ class EmbeddedClient(Client):
 
     def __init__(self, run_id: str, pool: PoolOptions) -> None:
         super().__init__(run_id)
-        slots = split_into_slots(allowed_cores(), pool.threads)
         # Described here, so that the run can be planned while the worker starts.
-        self._worker = describe_worker("embedded", slots, pool.isa, probe=False)
+        self._workers = pool.describe("embedded")
         with _folder_errors(), ExitStack() as stack:
             path = Path(tempfile.mkdtemp(prefix="onnx-light-pool-"))
             stack.callback(shutil.rmtree, path, ignore_errors=True)
@@ -37,7 +36,7 @@ class EmbeddedClient(Client):
             self._resources = stack.pop_all()
 
     def workers(self) -> list[WorkerInfo]:
-        return [self._worker]
+        return self._workers
 
     def submit(self, orders: Sequence[Order]) -> None:
         with self._pool_errors():
@@ -56,7 +55,9 @@ class EmbeddedClient(Client):
     def survey(self) -> Survey:
         with self._pool_errors():
             queued = frozenset(self._folder.tasks.labels())
-            return Survey([self._folder.read_presence() or Presence(self._worker)], queued)
+            said = self._folder.read_presence() or Presence(self._workers[0])
+        named = (replace(worker, name=said.worker.name) for worker in self._workers)
+        return Survey([replace(said, worker=worker) for worker in named], queued)
 
     def withdraw(self) -> None:
         with self._pool_errors():

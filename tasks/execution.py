@@ -50,7 +50,8 @@ class Executor:
         task = _task_decoder.decode(task_json)
         if task.protocol != PROTOCOL_VERSION:
             raise FarmError(f"the task has protocol {task.protocol}, not {PROTOCOL_VERSION}")
-        if any(trial.cell.cpu_id != self._worker.cpu.id for trial in task.trials):
+        served = {self._worker.cpu.id, *self._slots[0].narrower}
+        if task.cpu_id not in served or any(t.cell.cpu_id != task.cpu_id for t in task.trials):
             raise FarmError(f"the task is for another descriptor than {self._worker.cpu.id}")
         return task
 

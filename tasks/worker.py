@@ -76,12 +76,12 @@ def serve_folder(folder: Path, pool: PoolOptions) -> int:
     # billiard makes a temporary folder of its own, which must go with ours.
     tempfile.tempdir = str(folder)
     cores = split_into_slots(allowed_cores(), pool.threads)
+    worker, *narrower = pool.describe(_new_name())
+    environments = {path: path for path in pool.environments}
+    descriptors = {each.cpu.id: each.cpu for each in narrower}
     return _serve(
-        describe_worker(_new_name(), cores, pool.isa, probe=False),
-        [
-            Slot(each, pool.isa, {path: path for path in pool.environments}, allow_plugins=True)
-            for each in cores
-        ],
+        worker,
+        [Slot(each, pool.isa, environments, True, descriptors) for each in cores],
         FolderUplink(PoolFolder(folder)),
         max_tasks_per_child=pool.max_tasks_per_child,
         monitored=False,

@@ -45,6 +45,7 @@ def run_task(task: Task, slot: Slot) -> TaskResult:
 def run_on_held_cores(task: Task, slot: Slot) -> TaskResult:
     measurements: list[Measurement] = []
     model = None
+    slot = slot.serving(task.cpu_id)
     for trials in _processes(task):
         try:
             measured, returned = _measure(task, trials, slot)

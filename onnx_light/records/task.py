@@ -112,6 +112,13 @@ class Runtime(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def brings_code(self) -> bool:
         return self.source is not None or bool(self.plugins)
 
+    @property
+    def requirement(self) -> str | None:
+        """What must be installed, as workers list it. A user's adapter comes with the task."""
+        if self.source is not None:
+            return None
+        return f"{self.name}@{self.environment}" if self.environment else self.name
+
 
 NATIVE_RUNTIME = Runtime(label=NATIVE, name=NATIVE)
 

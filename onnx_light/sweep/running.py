@@ -108,20 +108,23 @@ def _check_setting(options: RunOptions, context: Context) -> None:
 
 
 def _connect(run_id: str, options: RunOptions, context: Context) -> AbstractContextManager[Client]:
-    threads, isa = 1, ""
+    shapes = [(1, "")]
     if not context.broker:
         cores = allowed_cores()
         # Checking results needs no threads, and then every core can check a case of its own.
         only_checking = options.query.mode == "test" and not options.parameters
-        threads = options.threads[0] if options.threads else 1 if only_checking else len(cores)
-        split_into_slots(cores, threads)
-        isa = resolve_isa(options.isa[0] if options.isa else None)
+        counts = sorted(options.threads or [1 if only_checking else len(cores)], reverse=True)
+        split_into_slots(cores, counts[0])
+        isas = dict.fromkeys(map(resolve_isa, options.isa or [None]))
+        shapes = [(threads, isa) for threads in counts for isa in isas]
+    (threads, isa), *narrower = shapes
     pool = PoolOptions(
         threads=threads,
         isa=isa,
         max_tasks_per_child=options.max_tasks_per_child,
         environments=tuple(r.environment for r in options.runtimes if r.environment),
         fork=context.fork,
+        narrower=tuple(narrower),
     )
     return open_client(run_id, context.broker or None, pool)
 
