@@ -7,6 +7,7 @@ from onnx_light.records.report import Confirmation
 from onnx_light.records.task import (
     NATIVE_RUNTIME,
     CaseRef,
+    KernelValues,
     Limits,
     Parameters,
     Runtime,
@@ -104,6 +105,10 @@ class Target(Struct, frozen=True, kw_only=True):
     limits: Limits
     # Baseline first. An untuned run has one empty set.
     sets: tuple[Parameters, ...] = ({},)
+    # The values of its workers' tuning cache, by `schema_key`.
+    tuning: dict[str, KernelValues] = {}
+    # On a farm, only workers with these among their `traits` get its tasks.
+    traits: dict[str, str] = {}
 
 
 class RunPlan(Struct, frozen=True, kw_only=True):

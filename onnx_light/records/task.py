@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
+from onnx_light.records.farm import Attachment, Digest
 from onnx_light.records.profile import Peak, Step
 
 __all__ = [
@@ -51,7 +52,6 @@ Parameters: TypeAlias = dict[str, int | str]
 Shapes: TypeAlias = list[dict[str, list[int | list[int] | None] | None]]
 
 _Identifier: TypeAlias = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}\Z")]
-_Digest: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]{16,64}\Z")]
 _Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=1e9)]
 
 
@@ -77,7 +77,7 @@ class CaseRef(Struct, frozen=True, kw_only=True, omit_defaults=True):
     operators: tuple[str, ...] = ()
     # A user's case: where it lies on this machine, and the hash under which its files travel.
     path: str | None = None
-    bundle: _Digest | None = None
+    bundle: Digest | None = None
     dims: dict[str, int] = {}
     variant: Variant | None = None
 
@@ -106,7 +106,7 @@ class Runtime(Struct, frozen=True, kw_only=True, omit_defaults=True):
     options: Parameters = {}
     # The text of a user's adapter, so that workers and a resumed run use the same one.
     source: str | None = None
-    plugins: tuple[_Digest, ...] = ()
+    plugins: tuple[Attachment, ...] = ()
 
     @property
     def brings_code(self) -> bool:
@@ -158,6 +158,8 @@ class Task(Struct, frozen=True, kw_only=True):
     trials: Annotated[tuple[Trial, ...], Meta(min_length=1)]
     limits: Limits
     tuned: TunedKernel | None = None
+    # By `schema_key`: the tuning cache as the run found it. No measurement reads the file.
+    tuning: dict[str, KernelValues] = {}
     # Candidates are checked against these values' outputs when the case has no expected ones.
     baseline: Parameters = {}
     # Zero is the case's usual data; generated cases give other data for other seeds.

@@ -35,6 +35,7 @@ def make_task(
         ),
         limits=limits or plan.limits(target, case),
         tuned=plan.tuned,
+        tuning=target.tuning,
         baseline=target.sets[0],
         seed=seed,
         interleaved=interleaved,
