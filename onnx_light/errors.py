@@ -23,6 +23,8 @@ class ExitCode(IntEnum):
     USAGE = 2
     TOO_FEW_CASES = 3
     INCOMPLETE = 4
+    # A gate found no regression, but could not rule one out.
+    UNDECIDED = 5
     INTERRUPTED = 130
 
 

@@ -1,34 +1,111 @@
-"""95% intervals for ratios of times. An observation is a whole process, never one iteration."""
+"""The one estimator of a ratio of times, and of its interval.
+
+An observation is a round: a whole process, never one iteration. A case's noise is judged from its
+own rounds alone, and each side's from its own. The arrays hold logarithms, with the rounds on the
+last axis.
+"""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import comb, exp, log, sqrt
-from statistics import fmean, median, stdev
+from statistics import median
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from onnx_light.analysis.student import student_quantile
 from onnx_light.records.report import Interval
 
-__all__ = ["geometric_median", "median_interval", "ratio_interval", "trimmed_range"]
+__all__ = [
+    "TAIL",
+    "Bounds",
+    "Logs",
+    "Ratio",
+    "estimate_ratio",
+    "geometric_median",
+    "log_bounds",
+    "median_interval",
+    "rank_bounds",
+    "ratio_interval",
+    "trimmed_range",
+]
 
-# Two-sided 95% quantiles of Student's t, by the number of observations.
-_STUDENT = {2: 12.7062, 3: 4.3027, 4: 3.1825, 5: 2.7765}
+Logs: TypeAlias = NDArray[np.float64]
+Bounds: TypeAlias = tuple[Logs, Logs]
+
+# Each end of a 95% interval.
+TAIL = 0.025
+# Equal readings of a coarse clock do not prove that there is no noise.
+_LEAST_DEVIATION = 0.002
+
+
+class Ratio(NamedTuple):
+    value: float
+    # None from a single round, which says nothing about its noise.
+    interval: Interval | None
+
+
+class _Mean(NamedTuple):
+    centre: Logs
+    variance: Logs
+    degrees: int
+
+
+def estimate_ratio(
+    numerators: Sequence[float], denominators: Sequence[float], *, paired: bool = True
+) -> Ratio | None:
+    """From each side's rounds; `paired` if those of one number ran back to back.
+
+    None without a positive time for every round.
+    """
+    if not (numerators and denominators) or min(*numerators, *denominators) <= 0:
+        return None
+    value = median(numerators) / median(denominators)
+    if min(len(numerators), len(denominators)) < 2:
+        return Ratio(value, None)
+    paired = paired and len(numerators) == len(denominators)
+    top, bottom = np.log(numerators), np.log(denominators)
+    low, high = map(exp, log_bounds(top, bottom, TAIL, paired=paired))
+    if paired and not low <= value <= high:
+        # The machine changed pace, and the two medians come from unlike moments.
+        value = exp(np.median(top - bottom))
+    return Ratio(value, (min(low, value), max(high, value)))
 
 
 def ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -> Interval | None:
-    """The interval of the typical ratio over paired rounds; None without two whole pairs."""
-    if len(numerators) != len(denominators) or not all((*numerators, *denominators)):
-        return None
-    return median_interval([a / b for a, b in zip(numerators, denominators, strict=True)])
+    """None without two whole pairs."""
+    ratio = estimate_ratio(numerators, denominators)
+    return ratio.interval if ratio and len(numerators) == len(denominators) else None
 
 
 def median_interval(ratios: Sequence[float]) -> Interval | None:
-    """From six ratios on it assumes no distribution; below that, a log-normal one."""
-    count = len(ratios)
-    if count < 2:
-        return None
-    if count not in _STUDENT:
-        return trimmed_range(ratios, _sign_test_trim(count))
-    logs = [log(ratio) for ratio in ratios]
-    centre, margin = fmean(logs), _STUDENT[count] * stdev(logs) / sqrt(count)
-    return exp(centre - margin), exp(centre + margin)
+    """For rounds that are ratios already."""
+    return ratio_interval(ratios, [1.0] * len(ratios))
+
+
+def log_bounds(top: Logs, bottom: Logs, tail: float, *, paired: bool) -> Bounds:
+    """Student's interval of top − bottom, each end of which is wrong with probability `tail`.
+
+    Few rounds say most when all count, and disturbed ones when only their middle half does. Both
+    intervals are made at half the risk, so that the narrower may be taken.
+    """
+    samples = [np.sort(top - bottom)] if paired else [np.sort(top), np.sort(-bottom)]
+    if max(sample.shape[-1] for sample in samples) < 4:
+        centre, margin = _interval(samples, 0, tail)
+    else:
+        whole, middle = _interval(samples, 0, tail / 2), _interval(samples, 0.25, tail / 2)
+        centre, margin = np.where(middle[1] < whole[1], middle, whole)
+    return centre - margin, centre + margin
+
+
+def rank_bounds(top: Logs, bottom: Logs, tail: float, *, paired: bool) -> Bounds:
+    """The sign test's interval, which assumes no distribution; of too few rounds, their range."""
+    if paired:
+        return _median_bounds(top - bottom, tail)
+    # To mislead, both sides must.
+    (top_low, top_high), (low, high) = (_median_bounds(side, sqrt(tail)) for side in (top, bottom))
+    return top_low - high, top_high - low
 
 
 def trimmed_range(values: Sequence[float], trim: int) -> Interval:
@@ -42,9 +119,39 @@ def geometric_median(ratios: Sequence[float]) -> float:
     return exp(median(log(ratio) for ratio in ratios))
 
 
-def _sign_test_trim(count: int) -> int:
-    """The most values to drop at each end, so that each end misses the median 1 time in 40."""
+def _trimmed_mean(ordered: Logs, share: float) -> _Mean:
+    """Without `share` of the values at each end. Its variance is Yuen's."""
+    count = ordered.shape[-1]
+    trim = int(count * share)
+    kept, size = ordered[..., trim : count - trim], count - 2 * trim
+    squares = count * np.clip(ordered, kept[..., :1], kept[..., -1:]).var(axis=-1)
+    variance = np.maximum(squares / (size - 1), _LEAST_DEVIATION**2) / size
+    return _Mean(kept.mean(axis=-1), variance, size - 1)
+
+
+def _interval(samples: Sequence[Logs], share: float, tail: float) -> tuple[Logs, Logs]:
+    """The centre and the margin of the sum of the samples' means."""
+    means = [_trimmed_mean(sample, share) for sample in samples]
+    variance = np.sum([mean.variance for mean in means], axis=0)
+    welch = variance**2 / sum(mean.variance**2 / mean.degrees for mean in means)
+    # A short side that happens to look steady must not borrow a long side's certainty.
+    most = len(means) * min(mean.degrees for mean in means)
+    degrees = np.minimum(welch + 1e-9, most).astype(int)
+    quantiles = np.zeros(most + 1)
+    for value in set(degrees.ravel().tolist()):
+        quantiles[value] = student_quantile(tail, value)
+    return np.sum([mean.centre for mean in means], axis=0), quantiles[degrees] * np.sqrt(variance)
+
+
+def _median_bounds(values: Logs, tail: float) -> Bounds:
+    ordered, trim = np.sort(values), _sign_test_trim(values.shape[-1], tail)
+    return ordered[..., trim], ordered[..., -1 - trim]
+
+
+@lru_cache(maxsize=256)
+def _sign_test_trim(count: int, tail: float) -> int:
+    """The most values to drop at each end, so that each misses the median with chance `tail`."""
     trim, outcomes = 0, 1
-    while 40 * (outcomes := outcomes + comb(count, trim + 1)) <= 2**count:
+    while (outcomes := outcomes + comb(count, trim + 1)) / 2**count <= tail:
         trim += 1
     return trim

@@ -1,89 +1,106 @@
-"""Two runs, or two builds, case by case."""
+"""Two runs, or two runtimes of one run, case by case."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from math import log
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from math import exp, log
 from statistics import geometric_mean, median
 from typing import NamedTuple, TypeAlias, get_args
 
+import numpy as np
 from msgspec.structs import replace
 
-from onnx_light.analysis.changes import Rounds, paired_estimates, separate_estimates
-from onnx_light.analysis.gate import apply_gate, doubts, judge_change
-from onnx_light.errors import UsageError
+from onnx_light.analysis.changes import FEWEST_ROUNDS, LOOKS, Evidence, machine_drift, weigh
+from onnx_light.analysis.gate import doubts, gated
+from onnx_light.analysis.intervals import Logs, estimate_ratio
+from onnx_light.analysis.matching import (
+    Match,
+    Source,
+    baselines,
+    differences,
+    matching_descriptors,
+    matching_rows,
+    same_measurements,
+)
 from onnx_light.records.comparison import CaseChange, Change, Comparison, Side, StatusChange
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report, Row
-from onnx_light.records.task import NATIVE, OTHER_BUILD, Cell, Measurement
+from onnx_light.records.task import Cell, Measurement
 from onnx_light.records.wording import some_of
 
-__all__ = ["CaseKey", "Source", "compare_builds", "compare_runs", "paired_rounds"]
+__all__ = ["compare_runs", "compare_runtimes"]
 
-# A case's name and its descriptor's id.
-CaseKey: TypeAlias = tuple[str, str]
-
-_HARDWARE = ("model_name", "architecture", "isa", "l2_cache_bytes", "l3_cache_bytes")
+# The further rounds of each case, descriptor and runtime, by their numbers.
+_Further: TypeAlias = Mapping[tuple[str, str, str], Mapping[int, Measurement]]
 
 
-class Source(NamedTuple):
-    """A report, what the user called it, and the descriptor they picked, if any."""
-
-    report: Report
-    label: str
-    cpu: CpuDescriptor | None = None
-
-    @property
-    def cpus(self) -> list[CpuDescriptor]:
-        return [self.cpu] if self.cpu else self.report.cpus
+class _Pair(NamedTuple):
+    a: Row
+    b: Row
+    peer: str | None
 
 
 def compare_runs(a: Source, b: Source, threshold_percent: float | None = None) -> Comparison:
-    """The baseline rows of B against those of A."""
-    cpus = _matching_descriptors(a, b)
-    comparison = Comparison(
-        a=_side(a, [cpu for cpu, _ in cpus]),
-        b=_side(b, [cpu for _, cpu in cpus]),
+    """The baseline rows of B against those of A, for every runtime that both measured."""
+    cpus = matching_descriptors(a, b)
+    matches = matching_rows(a, b, cpus)
+    unchecked = []
+    if same_measurements(a, b, matches):
+        unchecked.append(f"A and B are the same run, {a.report.run_id}. Measure B first.")
+    dropped = [cpu.id for cpu in a.cpus if all(cpu != old for old, _ in cpus)]
+    if dropped and not b.cpu and threshold_percent is not None:
+        unchecked.append(f"B did not run on {some_of(dropped)}. Pick one with RUN:CPU_ID.")
+    heading = Comparison(
+        a=_side(a, [cpu for cpu, _ in cpus], a.report.subject),
+        b=_side(b, [cpu for _, cpu in cpus], b.report.subject),
         threshold_percent=threshold_percent,
-        warnings=list(_differences(a, b, cpus)),
+        warnings=[*differences(a, b, cpus), *(unchecked if threshold_percent is None else ())],
     )
-    rows = [(_baselines(a.report, old.id), _baselines(b.report, new.id)) for old, new in cpus]
-    return _completed(comparison, rows, {})
+    return gated(_compared(heading, matches, looks=1), unchecked)
 
 
-def compare_builds(
+def compare_runtimes(
     report: Report,
+    subject: str,
+    reference: str,
     threshold_percent: float | None = None,
-    further_rounds: Mapping[CaseKey, Rounds] | None = None,
+    further: Mapping[Cell, Measurement] | None = None,
 ) -> Comparison:
-    """This build (B) against the other one (A), which the same run measured in paired rounds."""
-    ours = _side(Source(report, "this build"), report.cpus)
-    theirs = _side(Source(report, "the other build"), report.cpus)
-    theirs.build = report.versions.get("other.build")
-    comparison = Comparison(a=theirs, b=ours, paired=True, threshold_percent=threshold_percent)
-    rows = [
-        (_baselines(report, cpu.id, OTHER_BUILD), _baselines(report, cpu.id)) for cpu in report.cpus
+    """The subject (B) against a peer (A), which the same run measured in paired rounds.
+
+    `further` holds the gate's further rounds. It is None if none were allowed, and then no risk is
+    set aside for looking at them.
+    """
+    rounds: dict[tuple[str, str, str], dict[int, Measurement]] = defaultdict(dict)
+    for cell, measurement in (further or {}).items():
+        rounds[cell.case, cell.cpu_id, cell.runtime][cell.round] = measurement
+    matches = [
+        Match(
+            _extended(baselines(report, cpu.id, reference), rounds),
+            _extended(baselines(report, cpu.id, subject), rounds),
+            cpu.id,
+        )
+        for cpu in report.cpus
     ]
-    return _completed(comparison, rows, further_rounds or {})
+    builds = report.versions
+    a, b = (_side(Source(report, label), report.cpus, label) for label in (reference, subject))
+    heading = Comparison(
+        a=replace(a, build=builds.get(f"{reference}.build", builds.get("other.build"))),
+        b=b,
+        paired=True,
+        threshold_percent=threshold_percent,
+    )
+    # A reference that breaks half-way has not been mended: its case is left unchecked.
+    lost = [
+        name
+        for match in matches
+        for name, row in match.a.items()
+        if row.status != "completed" and (name, match.cpu_id, reference) in rounds
+    ]
+    unchecked = [f"{reference} failed in further rounds of {some_of(lost)}."] if lost else []
+    return gated(_compared(heading, matches, 1 if further is None else 1 + len(LOOKS)), unchecked)
 
 
-def paired_rounds(measured: Mapping[Cell, Measurement]) -> dict[CaseKey, Rounds]:
-    """The other build's medians and ours, of the rounds that both completed."""
-    medians = {
-        cell: median(measurement.iteration_seconds or [0.0])
-        for cell, measurement in measured.items()
-        if measurement.status == "completed"
-    }
-    rounds: dict[CaseKey, tuple[list[float], list[float]]] = {}
-    for cell, ours in medians.items():
-        theirs = medians.get(replace(cell, runtime=OTHER_BUILD))
-        if cell.runtime == NATIVE and ours and theirs:
-            a, b = rounds.setdefault((cell.case, cell.cpu_id), ([], []))
-            a.append(theirs)
-            b.append(ours)
-    return dict(rounds)
-
-
-def _side(source: Source, cpus: list[CpuDescriptor]) -> Side:
+def _side(source: Source, cpus: list[CpuDescriptor], runtime: str) -> Side:
     report = source.report
     return Side(
         label=source.label,
@@ -92,127 +109,128 @@ def _side(source: Source, cpus: list[CpuDescriptor]) -> Side:
         build=report.versions.get("build"),
         rounds=report.rounds,
         cpus=cpus,
+        runtime=runtime,
     )
 
 
-def _baselines(report: Report, cpu_id: str, runtime: str = NATIVE) -> dict[str, Row]:
+def _extended(rows: dict[str, Row], further: _Further) -> dict[str, Row]:
     return {
-        row.name: row
-        for row in report.cases
-        if row.cpu_id == cpu_id and row.runtime == runtime and row.set_index == 0
+        name: _with_rounds(row, further.get((name, row.cpu_id, row.runtime), {}))
+        for name, row in rows.items()
     }
 
 
-def _matching_descriptors(a: Source, b: Source) -> list[tuple[CpuDescriptor, CpuDescriptor]]:
-    if len(a.cpus) <= 1 and len(b.cpus) <= 1:
-        return list(zip(a.cpus, b.cpus, strict=False))
-    if shared := [(old, new) for old in a.cpus for new in b.cpus if old.id == new.id]:
-        return shared
-    several = a if len(a.cpus) > 1 else b
-    choices = " or ".join(f"{several.label}:{cpu.id}" for cpu in several.cpus)
-    raise UsageError(f"{a.label} and {b.label} share no CPU descriptor. Pick one: {choices}.")
-
-
-def _differences(
-    a: Source, b: Source, cpus: list[tuple[CpuDescriptor, CpuDescriptor]]
-) -> Iterator[str]:
-    """Whatever, besides the kernels, may explain a change."""
-    for old, new in cpus:
-        if unlike := [name for name in _HARDWARE if getattr(old, name) != getattr(new, name)]:
-            facts = (f"{n} is {getattr(old, n)} in A and {getattr(new, n)} in B" for n in unlike)
-            yield f"The hardware differs: {'; '.join(facts)}."
-        if old.threads != new.threads:
-            yield f"The threads differ: {old.threads} in A and {new.threads} in B."
-    for letter, source, used in (("A", a, [c for c, _ in cpus]), ("B", b, [c for _, c in cpus])):
-        if left_out := [cpu.id for cpu in source.cpus if cpu not in used]:
-            yield f"Only {letter} ran on {some_of(left_out)}, which is left out."
-        if source.report.counts.get("pending"):
-            yield f"{letter} is incomplete: run `onnx-light resume {source.report.run_id}`."
-    if a.report.run_id == b.report.run_id and all(old == new for old, new in cpus):
-        yield "A and B are the same run, on the same descriptor."
-
-
-def _is_timed(row: Row) -> bool:
-    return row.status == "completed" and all(
-        0 < time < 1e9 for time in (row.median_seconds or 0, *row.round_seconds)
-    )
-
-
-def _completed(
-    comparison: Comparison,
-    rows: Iterable[tuple[dict[str, Row], dict[str, Row]]],
-    further_rounds: Mapping[CaseKey, Rounds],
-) -> Comparison:
-    evidence: dict[CaseKey, Rounds] = {}
-    for old, new in (pair for a, b in rows for pair in _sort_out(comparison, a, b)):
-        more_old, more_new = further_rounds.get((new.name, new.cpu_id), ((), ()))
-        evidence[new.name, new.cpu_id] = [*_rounds(old), *more_old], [*_rounds(new), *more_new]
-    changes = _changes(comparison, evidence)
-    comparison.cases = sorted(changes, key=lambda change: -abs(log(change.ratio)))
-    counts = Counter(change.verdict for change in changes)
-    comparison.counts = {verdict: counts[verdict] for verdict in get_args(Change)}
-    if changes:
-        comparison.geometric_mean = geometric_mean(change.ratio for change in changes)
-    comparison.warnings += doubts(comparison)
-    if comparison.threshold_percent is not None:
-        apply_gate(comparison, comparison.threshold_percent)
-    return comparison
-
-
-def _sort_out(
-    comparison: Comparison, a: dict[str, Row], b: dict[str, Row]
-) -> list[tuple[Row, Row]]:
-    """Note in `comparison` the cases whose times cannot be compared, and return the others."""
-    several = len(comparison.b.cpus) > 1
-
-    def label(row: Row) -> str:
-        return f"{row.name} on {row.cpu_id}" if several else row.name
-
-    comparison.appeared += [label(row) for name, row in b.items() if name not in a]
-    comparison.vanished += [label(row) for name, row in a.items() if name not in b]
-    pairs = []
-    for old, new in ((row, b[name]) for name, row in a.items() if name in b):
-        if old.status != new.status:
-            comparison.status_changed.append(
-                StatusChange(
-                    name=new.name,
-                    cpu_id=new.cpu_id,
-                    a_status=old.status,
-                    b_status=new.status,
-                    error=new.error or old.error,
-                    known_failure=new.known_failure,
-                )
-            )
-        elif old.status == "completed" and old.case_hash != new.case_hash:
-            comparison.data_changed.append(label(new))
-        elif _is_timed(old) and _is_timed(new):
-            pairs.append((old, new))
-    return pairs
+def _with_rounds(row: Row, further: Mapping[int, Measurement]) -> Row:
+    times = _rounds(row)
+    for _, measured in sorted(further.items()):
+        if measured.status == "completed" and measured.iteration_seconds:
+            times.append(median(measured.iteration_seconds))
+        elif measured.status == "timeout" and row.timeout_seconds:
+            # To drop the slowest rounds would flatter their side.
+            times.append(row.timeout_seconds)
+        else:
+            return replace(row, status=measured.status, error=measured.error, median_seconds=None)
+    return replace(row, round_seconds=times, median_seconds=median(times)) if further else row
 
 
 def _rounds(row: Row) -> list[float]:
     """The rounds' medians, centred on the row's latency, which is the figure that is reported."""
     latency = row.median_seconds or 0.0
-    scale = latency / median(row.round_seconds or [latency])
+    scale = latency / (median(row.round_seconds or [0]) or 1)
     return [time * scale for time in row.round_seconds] or [latency]
 
 
-def _changes(comparison: Comparison, evidence: Mapping[CaseKey, Rounds]) -> list[CaseChange]:
-    repeated = {
-        key: (a, b)
-        for key, (a, b) in evidence.items()
-        if min(len(a), len(b)) > 1 and (not comparison.paired or len(a) == len(b))
-    }
-    estimate = paired_estimates if comparison.paired else separate_estimates
-    estimates = dict(zip(repeated, estimate([*repeated.values()]), strict=True)) if repeated else {}
-    changes = []
-    for (name, cpu_id), (a, b) in evidence.items():
-        before, after = median(a), median(b)
+def _is_timed(row: Row) -> bool:
+    return row.status == "completed" and all(0 < time < 1e9 for time in _rounds(row))
+
+
+def _compared(heading: Comparison, matches: Sequence[Match], looks: int) -> Comparison:
+    shared = [[_Pair(m.a[n], m.b[n], m.peer) for n in m.a if n in m.b] for m in matches]
+    timed = [[p for p in pairs if _is_timed(p.a) and _is_timed(p.b)] for pairs in shared]
+    alike = [[p for p in pairs if p.a.case_hash == p.b.case_hash] for pairs in timed]
+    count = sum(map(len, alike))
+    changes = [change for pairs in alike for change in _changes(heading, pairs, count, looks)]
+    ours = [change for change in changes if change.peer is None]
+    counts = Counter(change.verdict for change in ours)
+    statuses = [
+        _status(p) for pairs in shared for p in pairs if not (_is_timed(p.a) and _is_timed(p.b))
+    ]
+    title = heading.title
+    comparison = replace(
+        heading,
+        cases=sorted(changes, key=lambda change: -abs(log(change.ratio))),
+        counts={verdict: counts[verdict] for verdict in get_args(Change)},
+        geometric_mean=geometric_mean(change.ratio for change in ours) if ours else None,
+        appeared=[title(n, m.cpu_id, m.peer) for m in matches for n in m.b if n not in m.a],
+        vanished=[title(n, m.cpu_id, m.peer) for m in matches for n in m.a if n not in m.b],
+        status_changed=[status for status in statuses if status.a_status != status.b_status],
+        untimed=[status for status in statuses if status.a_status == status.b_status],
+        data_changed=[
+            title(b.name, b.cpu_id, peer)
+            for pairs in timed
+            for a, b, peer in pairs
+            if a.case_hash != b.case_hash
+        ],
+    )
+    return replace(comparison, warnings=[*heading.warnings, *doubts(comparison)])
+
+
+def _status(pair: _Pair) -> StatusChange:
+    a, b, peer = pair
+    return StatusChange(
+        name=b.name,
+        cpu_id=b.cpu_id,
+        a_status=a.status,
+        b_status=b.status,
+        error=b.error or a.error,
+        known_failure=b.known_failure,
+        peer=peer,
+    )
+
+
+def _changes(
+    heading: Comparison, pairs: Sequence[_Pair], cases: int, looks: int
+) -> Iterator[CaseChange]:
+    """Of one runtime on one descriptor, whose cases share a machine."""
+    rounds = [(_rounds(pair.a), _rounds(pair.b)) for pair in pairs]
+    shared_drift = machine_drift(np.log([median(b) / median(a) for a, b in rounds]))
+    for pair, (a, b) in zip(pairs, rounds, strict=True):
+        paired = heading.paired and len(a) == len(b)
+        ratio = estimate_ratio(b, a, paired=paired)
+        assert ratio
         change = CaseChange(
-            name=name, cpu_id=cpu_id, a_seconds=before, b_seconds=after, ratio=after / before
+            name=pair.b.name,
+            cpu_id=pair.b.cpu_id,
+            peer=pair.peer,
+            a_seconds=median(a),
+            b_seconds=median(b),
+            ratio=ratio.value,
+            rounds=min(len(a), len(b)),
+            settled=None if heading.threshold_percent is None else False,
         )
-        if found := estimates.get((name, cpu_id)):
-            change.rounds = min(len(a), len(b))
-            judge_change(change, found, len(estimates), comparison.threshold_percent)
-        changes.append(change)
-    return changes
+        if ratio.interval:
+            drift: Logs | None = None if paired else shared_drift
+            evidence = weigh(np.log(a), np.log(b), cases=cases, looks=looks, drift=drift)
+            change = _judged(change, evidence, heading.threshold_percent)
+        yield change
+
+
+def _judged(change: CaseChange, evidence: Evidence, threshold_percent: float | None) -> CaseChange:
+    regression, settled = False, change.settled
+    if threshold_percent is not None and change.rounds >= FEWEST_ROUNDS:
+        regression = bool(evidence.beyond(threshold_percent))
+        settled = regression or bool(evidence.within(threshold_percent))
+    verdict: Change = "unchanged" if evidence.small else "inconclusive"
+    if regression or evidence.slower:
+        verdict = "slower"
+    elif evidence.faster:
+        verdict = "faster"
+    low, high = exp(evidence.low), exp(evidence.high)
+    return replace(
+        change,
+        ratio=min(max(change.ratio, low), high),
+        interval=(low, high),
+        verdict=verdict,
+        regression=regression,
+        settled=settled,
+    )

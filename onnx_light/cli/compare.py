@@ -11,7 +11,7 @@ from onnx_light.cli.options import Json, Outputs
 from onnx_light.errors import ExitCode, UsageError
 
 if TYPE_CHECKING:
-    from onnx_light.analysis.regression import Source
+    from onnx_light.analysis.matching import Source
 
 __all__ = ["compare"]
 
@@ -30,8 +30,8 @@ def compare(
         float | None,
         typer.Option(
             metavar="PCT",
-            help="Exit 1 if a case is surely more than PCT% slower in B, has vanished or has "
-            "stopped completing. Both runs need --rounds 5 or more.",
+            help="Exit 1 if a case is more than PCT% slower in B, has vanished or has stopped "
+            "completing, and 5 if that cannot be ruled out. Both runs need --rounds 5 or more.",
             rich_help_panel="Pass or fail",
         ),
     ] = None,
@@ -78,7 +78,7 @@ def _split(argument: str) -> tuple[str, str]:
 
 
 def _open(argument: str) -> "Source":
-    from onnx_light.analysis.regression import Source
+    from onnx_light.analysis.matching import Source
     from onnx_light.sweep.stored import open_report
 
     run, wanted = _split(argument)

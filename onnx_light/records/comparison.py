@@ -18,7 +18,7 @@ __all__ = [
 
 COMPARISON_SCHEMA_VERSION = 1
 
-# `inconclusive` is for a case with a single round, which says nothing about its noise.
+# `unchanged` rules out a change of 5%; `inconclusive` neither shows a change nor rules one out.
 Change: TypeAlias = Literal["faster", "slower", "unchanged", "inconclusive"]
 
 
@@ -31,6 +31,8 @@ class Side(Struct, kw_only=True):
     build: str | None = None
     rounds: int = 1
     cpus: list[CpuDescriptor] = []
+    # The label of the runtime that this side stands for.
+    runtime: str | None = None
 
 
 class CaseChange(Struct, kw_only=True):
@@ -42,17 +44,19 @@ class CaseChange(Struct, kw_only=True):
     b_seconds: float
     # B's time ÷ A's: above 1, B is slower.
     ratio: float
-    # The intervals of all cases hold together, 95 times in 100.
+    # Holds this case's true ratio 95 times in 100. A verdict allows for the other cases too.
     interval: tuple[float, float] | None = None
     verdict: Change = "inconclusive"
     regression: bool = False
-    # With a gate: whether the case is clear enough that more rounds would change nothing.
+    # With a gate: whether the case was shown to lie on one side of the threshold.
     settled: bool | None = None
     rounds: int = 1
+    # The peer that ran it on both sides; null for the subject.
+    peer: str | None = None
 
 
 class StatusChange(Struct, kw_only=True):
-    """A case that ended differently on the two sides."""
+    """A case that one side, or both, did not complete."""
 
     name: str
     cpu_id: str
@@ -61,6 +65,7 @@ class StatusChange(Struct, kw_only=True):
     error: str | None = None
     # B's reason from --known-failures, which keeps the case from failing the gate.
     known_failure: str | None = None
+    peer: str | None = None
 
 
 class Comparison(Struct, kw_only=True):
@@ -80,7 +85,17 @@ class Comparison(Struct, kw_only=True):
     status_changed: list[StatusChange] = []
     # Cases whose `case_hash` differs; their times are not compared.
     data_changed: list[str] = []
+    # Cases that ended in the same way on both sides, without a time.
+    untimed: list[StatusChange] = []
     threshold_percent: float | None = None
     warnings: list[str] = []
     exit_code: int = 0
     problems: list[str] = []
+
+    def title(self, name: str, cpu_id: str, peer: str | None) -> str:
+        """A case's name, with what it takes to tell it from its namesakes."""
+        where = f" on {cpu_id}" if len(self.b.cpus) > 1 else ""
+        return name + (f" in {peer}" if peer else "") + where
+
+    def title_of(self, change: CaseChange | StatusChange) -> str:
+        return self.title(change.name, change.cpu_id, change.peer)

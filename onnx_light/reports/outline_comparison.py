@@ -1,6 +1,9 @@
 """What a comparison says to people."""
 
-from onnx_light.records.comparison import CaseChange, Comparison, Side
+from collections import Counter
+
+from onnx_light.errors import ExitCode
+from onnx_light.records.comparison import CaseChange, Comparison, Side, StatusChange
 from onnx_light.records.wording import (
     counted,
     format_change,
@@ -31,13 +34,15 @@ __all__ = [
     "side_lines",
 ]
 
-_TONES = {"faster": Good, "slower": Bad, "unchanged": Faint, "inconclusive": Faint}
+_TONES = {"faster": Good, "slower": Bad, "unchanged": Faint, "inconclusive": Caution}
 
 
 def _describe(letter: str, side: Side) -> str:
     facts = [side.label]
     if side.run_id not in side.label:
         facts.append(f"run {side.run_id}")
+    if side.runtime and side.runtime not in side.label:
+        facts.append(side.runtime)
     if side.build:
         facts.append(f"build {side.build[:12]}")
     facts.append(counted(side.rounds, "round"))
@@ -51,73 +56,88 @@ def side_lines(comparison: Comparison) -> list[str]:
 
 def _gate(comparison: Comparison) -> str:
     gate = f"Regression gate at {comparison.threshold_percent:g}%"
-    if comparison.exit_code == 0:
-        return Good(f"{gate}: passed.")
-    return Bad(f"{gate}: {'failed' if comparison.exit_code == 1 else 'cannot be judged'}.")
+    if comparison.exit_code == ExitCode.FAILED:
+        return Bad(f"{gate}: failed.")
+    if comparison.exit_code:
+        return Bad(f"{gate}: undecided. It found no regression, but cannot rule one out.")
+    statuses = (*comparison.status_changed, *comparison.untimed)
+    exempt = len(comparison.appeared) + len(statuses)
+    rest = f" Exempt, as new, mended or known to fail: {exempt:,}." if exempt else ""
+    return Good(f"{gate}: passed.{rest}")
 
 
 def comparison_verdict(comparison: Comparison) -> list[Block]:
-    a, b = ("the other build", "This build") if comparison.paired else ("A", "B")
+    a, b = (comparison.a.label, comparison.b.label) if comparison.paired else ("A", "B")
     blocks: list[Block] = [Caution("No case could be compared.")]
     if comparison.geometric_mean is not None:
+        ours = sum(case.peer is None for case in comparison.cases)
         blocks = [
             f"{b} takes {format_ratio(comparison.geometric_mean)} the time of {a} "
             f"({format_change(comparison.geometric_mean)}; geometric mean of "
-            f"{counted(len(comparison.cases), 'case')}): {format_counts(comparison.counts)}."
+            f"{counted(ours, 'case')}): {format_counts(comparison.counts)}."
         ]
+    peers = Counter(case.verdict for case in comparison.cases if case.peer)
+    if peers:
+        blocks.append(f"The peers' cases: {format_counts(dict(peers.items()))}.")
     if comparison.threshold_percent is not None:
         blocks.append(_gate(comparison))
     return blocks
 
 
+def _verdict_cell(case: CaseChange) -> str:
+    if case.regression:
+        return Bad("REGRESSION")
+    if case.settled is False:
+        return Caution("slower, UNDECIDED" if case.verdict == "slower" else "UNDECIDED")
+    return _TONES[case.verdict](case.verdict)
+
+
 def _columns(comparison: Comparison) -> list[Column[CaseChange]]:
-    several = len(comparison.b.cpus) > 1
     columns: list[Column[CaseChange]] = [
-        Column("case", lambda c: f"{c.name} on {c.cpu_id}" if several else c.name, numeric=False),
+        Column("case", comparison.title_of, numeric=False),
         Column("A", lambda c: format_seconds(c.a_seconds)),
         Column("B", lambda c: format_seconds(c.b_seconds)),
         Column("B ÷ A", lambda c: format_ratio(c.ratio)),
     ]
     if any(case.interval for case in comparison.cases):
         columns.append(Column("95% range", lambda c: format_interval(c.interval)))
-    verdict = Column[CaseChange](
-        "verdict",
-        lambda c: Bad("REGRESSION") if c.regression else _TONES[c.verdict](c.verdict),
-        numeric=False,
-    )
-    return [*columns, Column("change", lambda c: format_change(c.ratio)), verdict]
-
-
-def _change_section(comparison: Comparison, title: str, cases: list[CaseChange]) -> Section:
-    unchanged = all(case.verdict == "unchanged" for case in cases)
-    return Section(title, [tabulate(cases, _columns(comparison))], bulky=unchanged)
+    if len({case.rounds for case in comparison.cases}) > 1:
+        columns.append(Column("rounds", lambda c: str(c.rounds)))
+    return [*columns, Column("verdict", _verdict_cell, numeric=False)]
 
 
 def membership_sections(comparison: Comparison) -> list[Section]:
-    statuses = [
-        Item(f"{change.name}: {change.a_status} → {change.b_status}", change.error or "")
-        for change in comparison.status_changed
-    ]
+    def item(change: StatusChange) -> Item:
+        statuses = " → ".join(dict.fromkeys((change.a_status, change.b_status)))
+        known = f" [known failure: {change.known_failure}]" if change.known_failure else ""
+        return Item(f"{comparison.title_of(change)}: {statuses}", (change.error or "") + known)
+
     listings = {
-        "Appeared: only in B": list(map(Item, comparison.appeared)),
-        Caution("Not compared: the model or its inputs differ"): list(
-            map(Item, comparison.data_changed)
-        ),
-        Caution("Vanished: only in A"): list(map(Item, comparison.vanished)),
-        Caution("Changed status"): statuses,
+        "Appeared: only in B": [*map(Item, comparison.appeared)],
+        Caution("Not compared: the model or inputs differ"): [*map(Item, comparison.data_changed)],
+        Caution("Not compared: neither side has a time"): [*map(item, comparison.untimed)],
+        Caution("Vanished: only in A"): [*map(Item, comparison.vanished)],
+        Caution("Changed status"): [*map(item, comparison.status_changed)],
     }
     return [Section(title, [Listing(items)]) for title, items in listings.items() if items]
 
 
 def change_sections(comparison: Comparison) -> list[Section]:
-    against = " against the other build (A)" if comparison.paired else ""
-    moved = [case for case in comparison.cases if case.verdict != "unchanged"]
-    still = [case for case in comparison.cases if case.verdict == "unchanged"]
-    tables = {f"Changes{against}, the largest first": moved, f"Unchanged{against}": still}
-    return [
-        *(_change_section(comparison, title, cases) for title, cases in tables.items() if cases),
-        *membership_sections(comparison),
+    against = f" against {comparison.a.label} (A)" if comparison.paired else ""
+    moved = f"Changes{against}, the largest first"
+    unsure, still = f"Too noisy to call{against}", f"Unchanged, within 5%{against}"
+    tables: dict[str, list[CaseChange]] = {moved: [], unsure: [], still: []}
+    for case in comparison.cases:
+        if case.verdict in ("faster", "slower"):
+            tables[moved].append(case)
+        else:
+            tables[still if case.verdict == "unchanged" else unsure].append(case)
+    sections = [
+        Section(title, [tabulate(cases, _columns(comparison))], bulky=title == still)
+        for title, cases in tables.items()
+        if cases
     ]
+    return [*sections, *membership_sections(comparison)]
 
 
 def comparison_warnings(comparison: Comparison) -> list[Section]:

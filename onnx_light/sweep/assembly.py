@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from onnx_light.analysis.peers import compare_with_peer
 from onnx_light.analysis.ranking import rank_sets
-from onnx_light.analysis.regression import compare_builds, paired_rounds
+from onnx_light.analysis.regression import compare_runtimes
+from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report, Row
 from onnx_light.records.run import RunPlan
-from onnx_light.records.task import NATIVE, OTHER_BUILD, CaseRef, Cell
+from onnx_light.records.task import NATIVE, CaseRef, Cell
 from onnx_light.store.run_store import RunStore
 from onnx_light.sweep.outcome import judge
 from onnx_light.sweep.rows import empty_row, fill_row
@@ -50,11 +51,21 @@ def assemble_report(store: RunStore) -> Report:
         rank_sets(report, plan.tuned, options.criterion, findings.confirmations)
     if len(plan.runtimes) > 1:
         compare_with_peer(report, plan.runtimes[1].label)
-    if any(peer.label == OTHER_BUILD for peer in options.against) and findings.finished:
-        further = paired_rounds(store.measurements("recheck"))
-        report.build_comparison = compare_builds(report, options.fail_on_regression, further)
+    if findings.finished:
+        report.build_comparison = _against_first_peer(report, store)
     judge(report, plan, finished=findings.finished)
     return report
+
+
+def _against_first_peer(report: Report, store: RunStore) -> Comparison | None:
+    """For a gate, or for another build of the subject."""
+    options = store.plan.options
+    gated = options.fail_on_regression is not None
+    if not options.against or not (gated or options.against[0].name == options.runtime.name):
+        return None
+    further = store.measurements("recheck") if gated and options.confirm else None
+    labels = options.runtime.label, options.against[0].label
+    return compare_runtimes(report, *labels, options.fail_on_regression, further)
 
 
 def _rows(store: RunStore) -> Iterator[Row]:

@@ -1,15 +1,18 @@
 """Gives further paired rounds to the cases that the regression gate cannot yet call.
 
-On a shared machine two processes may differ by 10%, and a few rounds then show nothing. Most cases
-are cleared quickly, so the time goes to the few that are noisy or look slower. Decisions follow
-from stored measurements alone, so a resumed run retraces them.
+On a shared machine two processes may differ by 10%, and a few rounds then show nothing. Quiet cases
+are cleared at once, so the time goes to those that are noisy or look changed. Decisions follow from
+stored measurements alone, so a resumed run retraces them.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from math import log
+from typing import TypeAlias
 
-from onnx_light.analysis.regression import CaseKey, compare_builds, paired_rounds
-from onnx_light.records.comparison import Comparison
+from onnx_light.analysis.changes import LOOKS, NOISE_FLOOR
+from onnx_light.analysis.regression import compare_runtimes
+from onnx_light.records.comparison import CaseChange
 from onnx_light.records.report import Report
 from onnx_light.records.run import RunPlan, Target
 from onnx_light.records.task import Cell, Task
@@ -18,62 +21,85 @@ from onnx_light.sweep.matrix import make_task
 
 __all__ = ["recheck_suspects"]
 
-# The numbers of further rounds after which the gate looks again.
-_LOOKS = (6, 16, 32, 56, 96)
-# How long all of them may take, against the planned rounds, if that is over --max-confirm-time.
-_TIME_FACTOR = 3
-# The share of that time kept for cases that do look too slow, lest the merely noisy use it up.
-_RESERVE = 1 / 3
+# A case's name and its descriptor's id.
+_Key: TypeAlias = tuple[str, str]
+
+# How long all further rounds may take, against the planned ones, if over --max-confirm-time.
+_TIME_FACTOR = 20
 
 
 def recheck_suspects(collector: Collector) -> None:
     plan, report = collector.plan, collector.report()
-    costs = _round_seconds(report)
-    allowed = max(plan.options.confirm_seconds, _TIME_FACTOR * report.rounds * sum(costs.values()))
-    reserve, limit = _RESERVE * allowed, 1 + (plan.options.fail_on_regression or 0) / 100
-    suspects = list(costs)
-    for done, look in zip((0, *_LOOKS), _LOOKS, strict=False):
+    threshold = plan.options.fail_on_regression or 0
+    subject, reference = labels = [runtime.label for runtime in plan.runtimes[:2]]
+    costs = _round_seconds(report, labels)
+    budget = max(plan.options.confirm_seconds, _TIME_FACTOR * report.rounds * sum(costs.values()))
+    left, suspects = budget, set(costs)
+    for done, look in zip((0, *LOOKS), LOOKS, strict=False):
         so_far = {c: m for c, m in collector.measurements("recheck").items() if c.round < done}
-        comparison = compare_builds(report, plan.options.fail_on_regression, paired_rounds(so_far))
-        unsettled, suspects = _unsettled(comparison, set(suspects)), []
-        for case, ratio in unsettled.items():
-            cost = costs[case] * (look - done)
-            if cost <= (allowed if ratio > limit else allowed - reserve):
-                allowed -= cost
-                suspects.append(case)
+        cases = compare_runtimes(report, subject, reference, threshold, so_far).cases
+        if done and any(case.regression for case in cases):
+            return
+        prices = {key: costs[key] * (look - done) for key in suspects}
+        cases = [case for case in cases if _key(case) in suspects]
+        # A change must outlast the planned rounds, which one spell of bad luck can cover.
+        undecided = [c for c in cases if not c.settled or (not done and _is_change(c))]
+        if sum(prices[_key(case)] for case in undecided) > left:
+            # The gate cannot pass any more, but it can still find a regression.
+            undecided = [case for case in undecided if case.ratio > 1 + threshold / 100]
+        suspects = _affordable(undecided, prices, left)
+        left -= sum(prices[key] for key in sorted(suspects))
+        # A cleared case that looks changed gets its verdict too, while time is plentiful.
+        unclear = [c for c in cases if c.settled and _looks_changed(c) and _key(c) not in suspects]
+        extras = _affordable(unclear, prices, left - budget / 2)
+        left -= sum(prices[key] for key in sorted(extras))
+        suspects |= extras
         if not suspects:
             return
         rounds = range(done, look)
-        tasks = {t.cpu.id: _tasks(plan, t, suspects, rounds) for t in plan.targets}
+        tasks = {t.cpu.id: _tasks(plan, t, labels, suspects, rounds) for t in plan.targets}
         collector.measure(tasks, len(suspects) * len(rounds), "Rechecking")
 
 
-def _round_seconds(report: Report) -> dict[CaseKey, float]:
-    """What one round of both builds took, for each case."""
-    costs: dict[CaseKey, float] = defaultdict(float)
+def _key(case: CaseChange) -> _Key:
+    return case.name, case.cpu_id
+
+
+def _is_change(case: CaseChange) -> bool:
+    return case.verdict in ("faster", "slower")
+
+
+def _looks_changed(case: CaseChange) -> bool:
+    return case.verdict == "inconclusive" and abs(log(case.ratio)) > NOISE_FLOOR / 2
+
+
+def _round_seconds(report: Report, labels: Sequence[str]) -> dict[_Key, float]:
+    """What one round of both runtimes took, for each case."""
+    costs: dict[_Key, float] = defaultdict(float)
     for row in report.cases:
-        if not row.set_index:
+        if not row.set_index and row.runtime in labels:
             costs[row.name, row.cpu_id] += (row.total_seconds or 0.0) / report.rounds
     return costs
 
 
-def _unsettled(comparison: Comparison, among: set[CaseKey]) -> dict[CaseKey, float]:
-    """Their ratios, the highest first; none once a regression is certain: the gate has failed."""
-    if any(case.regression and case.settled for case in comparison.cases):
-        return {}
-    cases = sorted((c for c in comparison.cases if c.settled is False), key=lambda c: -c.ratio)
-    return {(c.name, c.cpu_id): c.ratio for c in cases if (c.name, c.cpu_id) in among}
+def _affordable(
+    cases: Sequence[CaseChange], prices: Mapping[_Key, float], seconds: float
+) -> set[_Key]:
+    """Those that look slowest come first."""
+    chosen = set()
+    for key in map(_key, sorted(cases, key=lambda case: -case.ratio)):
+        if prices[key] <= seconds:
+            seconds -= prices[key]
+            chosen.add(key)
+    return chosen
 
 
 def _tasks(
-    plan: RunPlan, target: Target, suspects: Sequence[CaseKey], rounds: range
+    plan: RunPlan, target: Target, labels: list[str], suspects: Collection[_Key], rounds: range
 ) -> Iterator[Task]:
-    wanted = set(suspects)
-    cases = [case for case in plan.cases if (case.name, target.cpu.id) in wanted]
+    cases = [case for case in plan.cases if (case.name, target.cpu.id) in suspects]
     for number in rounds:
-        order = plan.runtimes[::-1] if number % 2 else plan.runtimes
+        order = labels[::-1] if number % 2 else labels
         for case in cases:
-            cells = [
-                Cell(case.name, 0, target.cpu.id, side.label, "recheck", number) for side in order
-            ]
+            cells = [Cell(case.name, 0, target.cpu.id, side, "recheck", number) for side in order]
             yield make_task(plan, target, case, cells)

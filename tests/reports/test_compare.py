@@ -4,7 +4,9 @@ import json
 import openpyxl
 import pytest
 
-from onnx_light.analysis.regression import Source, compare_builds, compare_runs
+from onnx_light.analysis.matching import Source
+from onnx_light.analysis.regression import compare_runs, compare_runtimes
+from onnx_light.records.report import RuntimeInfo
 from onnx_light.reports.outputs import write_report
 from onnx_light.reports.text import render_text
 from support import sample_reports as samples
@@ -47,8 +49,62 @@ def test_a_slowdown_fails_only_a_gate_that_it_exceeds(threshold):
 def test_bad_luck_in_most_rounds_is_not_a_regression():
     unlucky = samples.row("a", [1.5e-3, 1.5e-3, 1e-3, 1.5e-3, 1.5e-3])
     result = compare([timed("a")], [unlucky])
-    assert result.exit_code == 0
-    assert "rule out a slowdown: a" in result.warnings[0]
+    assert (result.exit_code, result.cases[0].verdict) == (5, "inconclusive")
+
+
+NOISY = samples.row("b", [1e-4, 2.3e-4, 2e-3, 1e-4, 9e-4])
+TIMEOUT = samples.failed_row("b", "timeout")
+
+
+@pytest.mark.parametrize(
+    "old, new, gap",
+    [
+        (timed("b"), NOISY, "to call: b (up to +"),
+        (timed("b"), timed("b", 1.05), "too near 5%"),
+        (timed("b"), timed("b", 9, case_hash="1"), "case data differ for b"),
+        (TIMEOUT, TIMEOUT, "neither side has a time for b (timeout)"),
+        (TIMEOUT, samples.failed_row("b", "error"), "neither side has a time for b (error)"),
+        (timed("b"), timed("b", 0), "neither side has a time for b"),
+        (timed("b"), samples.failed_row("b", "pending"), "still pending: b"),
+        (samples.failed_row("b", "pending"), timed("b"), "still pending: b"),
+    ],
+)
+def test_what_was_not_checked_has_an_exit_code_and_words_of_its_own(old, new, gap):
+    result = compare([timed("a"), old], [timed("a"), new])
+    assert result.exit_code == 5
+    assert [p.startswith("Not checked: ") and gap in p for p in result.problems] == [True]
+    assert "Regression gate at 5%: undecided." in render_text(result)
+    assert result.counts["unchanged"] == 1
+    assert compare([timed("a"), old], [timed("a", 2), new]).exit_code == 1
+
+
+def test_a_run_is_not_checked_against_itself_or_on_a_descriptor_that_it_lost():
+    cpus = [samples.cpu(), samples.cpu("baseline")]
+    both = Source(samples.report([timed("a", cpu_id=cpu.id) for cpu in cpus], cpus), "both")
+    one = Source(samples.report([timed("a")], run_id="later"), "one")
+    for b, gap in ((both, "are the same run"), (one, "B did not run on epyc-7b13-baseline-2t")):
+        result = compare_runs(both, b, 5)
+        assert (result.exit_code, gap in result.problems[0]) == (5, True)
+    assert compare_runs(one, both, 5).exit_code == 0
+    assert compare_runs(both._replace(cpu=cpus[0]), one, 5).exit_code == 0
+
+
+def test_a_peers_rows_are_compared_too_or_said_to_be_left_out():
+    old = [timed("a"), timed("a", runtime="onnxruntime")]
+    result = compare(old, [timed("a"), timed("a", 100, runtime="onnxruntime")])
+    assert result.problems == ["Slower by more than 5%: a in onnxruntime (+9900.0%)."]
+    assert result.geometric_mean == pytest.approx(1)
+    assert compare(old, [timed("a")]).warnings == [
+        "Only A measured onnxruntime, which is left out."
+    ]
+
+
+def test_subjects_of_other_names_are_compared_with_a_warning():
+    runtimes = [RuntimeInfo(label="openvino", name="openvino")]
+    b = samples.report([timed("a", 2, runtime="openvino")], runtimes=runtimes)
+    result = compare_runs(Source(samples.report([timed("a")]), "a"), Source(b, "b"))
+    assert result.geometric_mean == pytest.approx(2)
+    assert result.warnings == ["The runtimes differ: native in A and openvino in B."]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +112,6 @@ def test_bad_luck_in_most_rounds_is_not_a_regression():
     [
         ([timed("a")], "Vanished: b"),
         ([timed("a"), samples.failed_row("b", "timeout")], "Stopped completing: b (timeout)"),
-        ([timed("a", case_hash="1"), timed("b", case_hash="2")], "no cases in common"),
     ],
 )
 def test_losing_cases_fails_the_gate(b_rows, problem):
@@ -76,7 +131,7 @@ def test_new_mended_and_known_cases_pass_the_gate():
 
 
 def test_cases_with_other_data_are_named_and_not_compared():
-    result = compare([timed("a"), timed("b")], [timed("a"), timed("b", 9, case_hash="1")])
+    result = compare([timed("a"), timed("b")], [timed("a"), timed("b", 9, case_hash="1")], None)
     assert ([case.name for case in result.cases], result.data_changed) == (["a"], ["b"])
     assert "case data differ for b" in result.warnings[0]
 
@@ -103,7 +158,7 @@ def test_of_a_tuned_run_the_baseline_is_taken():
 def builds_report():
     other = [timed(name, runtime="other-build") for name in ("even", "worse", "better")]
     report = samples.report([timed("even"), timed("worse", 1.3), timed("better", 0.7), *other])
-    report.build_comparison = compare_builds(report, 5)
+    report.build_comparison = compare_runtimes(report, "native", "other-build", 5)
     return report
 
 

@@ -1,106 +1,95 @@
-"""The gate's error rates, on simulated machines whose truth is known."""
+"""The error rates of `compare` and the gate, on simulated machines whose truth is known."""
 
-import math
-import random
-
+import numpy as np
 import pytest
 
-from onnx_light.analysis.regression import Source, compare_builds, compare_runs
+from onnx_light.analysis.changes import LOOKS, machine_drift, weigh
+from onnx_light.analysis.intervals import estimate_ratio
 from onnx_light.analysis.student import student_quantile
-from onnx_light.records.report import Row
-from support.sample_reports import cpu, report
+from support.noise import MIXES, Noise
 
-TRIALS = 100
-
-
-class Machine:
-    """A shared VM: its pace drifts, cases are unequally noisy, and some processes are disturbed."""
-
-    def __init__(self, seed, *, cases=30, noise=0.015, drift=0.04, disturbed=0.03):
-        self.random = random.Random(seed)
-        self.noises = [noise * self.random.lognormvariate(0, 0.4) for _ in range(cases)]
-        self.sensitivities = [self.random.uniform(0.5, 1.5) for _ in range(cases)]
-        self.drift, self.disturbed = drift, disturbed
-        self.pace = self.random.gauss(0, drift)
-
-    def wait(self):
-        self.pace = 0.7 * self.pace + self.random.gauss(0, self.drift * math.sqrt(1 - 0.7**2))
-
-    def time(self, case):
-        delay = self.random.uniform(1.1, 2) if self.random.random() < self.disturbed else 1
-        centre = self.pace * self.sensitivities[case]
-        return 1e-3 * (case + 1) * delay * self.random.lognormvariate(centre, self.noises[case])
-
-    def run(self, slowdowns=None, *, runtimes=("native",), rounds=5):
-        times = {(case, runtime): [] for case in range(len(self.noises)) for runtime in runtimes}
-        for _ in range(rounds):
-            self.wait()
-            for (case, runtime), of_cell in times.items():
-                slowdown = (slowdowns or {}).get(case, 1) if runtime == "native" else 1
-                of_cell.append(self.time(case) * slowdown)
-        rows = [
-            Row(
-                name=f"case_{case}",
-                runtime=runtime,
-                status="completed",
-                cpu_id=cpu().id,
-                round_seconds=of_cell,
-                median_seconds=sorted(of_cell)[rounds // 2],
-            )
-            for (case, runtime), of_cell in times.items()
-        ]
-        return report(rows)
-
-    def separately(self, slowdowns=None):
-        return compare_runs(Source(self.run(), "A"), Source(self.run(slowdowns), "B"), 5)
-
-    def paired(self, slowdowns=None, rounds=5):
-        both = self.run(slowdowns, runtimes=("native", "other-build"), rounds=rounds)
-        return compare_builds(both, 5)
+TRIALS = 1000
+ALL_LOOKS = [5, *(5 + further for further in LOOKS)]
 
 
-def share(event, **machine):
-    return sum(event(Machine(seed, **machine)) for seed in range(TRIALS)) / TRIALS
+@pytest.fixture
+def rng():
+    return np.random.default_rng(12)
 
 
-def caught_alone(comparison):
-    return [case.name for case in comparison.cases if case.regression] == ["case_0"]
+def separately(a, b):
+    drift = machine_drift(np.median(b, axis=-1) - np.median(a, axis=-1))
+    return weigh(a, b, cases=a.shape[1], drift=drift[:, None])
 
 
-@pytest.mark.parametrize("noise, drift", [(0.015, 0.04), (0.005, 0.08), (0.08, 0.02)])
-def test_two_runs_of_one_build_pass_19_times_in_20(noise, drift):
-    assert share(lambda m: m.separately().exit_code == 0, noise=noise, drift=drift) >= 0.95
+def at_every_look(a, b, cases):
+    return [weigh(a[..., :n], b[..., :n], cases=cases, looks=len(ALL_LOOKS)) for n in ALL_LOOKS]
 
 
-@pytest.mark.parametrize("noise", [0.015, 0.08])
-def test_paired_rounds_of_one_build_pass_19_times_in_20(noise):
-    assert share(lambda m: m.paired().exit_code == 0, noise=noise, drift=0.1) >= 0.95
+def share_with_a_verdict(*looks):
+    return np.any([look.slower | look.faster for look in looks], axis=(0, 2)).mean()
 
 
-def test_five_paired_rounds_catch_15_percent_in_one_of_30_cases_9_times_in_10():
-    assert share(lambda m: caught_alone(m.paired({0: 1.15})), drift=0.1) >= 0.9
+@pytest.mark.parametrize("mix", MIXES)
+def test_paired_rounds_of_one_build_get_a_verdict_at_most_once_in_100(mix, rng):
+    for rounds in (3, 5, 12):
+        a, b = MIXES[mix].paired_run(rng, TRIALS, rounds)
+        assert share_with_a_verdict(weigh(a, b, cases=a.shape[1])) <= 0.01
 
 
-def test_more_rounds_make_up_for_a_noisier_machine():
-    assert share(lambda m: caught_alone(m.paired({0: 1.15}, rounds=15)), noise=0.03) >= 0.9
+@pytest.mark.parametrize("mix", MIXES)
+def test_two_runs_of_one_build_get_a_verdict_at_most_once_in_100(mix, rng):
+    for rounds in ((3, 3), (5, 5), (20, 5)):
+        a, b = (MIXES[mix].run(rng, TRIALS, count) for count in rounds)
+        assert share_with_a_verdict(separately(a, b)) <= 0.01
 
 
-def test_slowdowns_within_the_threshold_pass_even_in_every_case():
-    assert share(lambda m: m.paired(dict.fromkeys(range(30), 1.04)).exit_code == 0) >= 0.95
+@pytest.mark.parametrize("cases", [1, 30])
+def test_a_long_quiet_run_lends_no_certainty_to_a_short_noisy_one(cases, rng):
+    a = Noise((0.01,) * cases).run(rng, 4 * TRIALS, 20)
+    b = Noise((0.08,) * cases).run(rng, 4 * TRIALS, 5)
+    assert share_with_a_verdict(separately(a, b)) <= 0.01
 
 
-def test_separate_runs_catch_a_large_slowdown_in_one_case_or_in_all():
-    assert share(lambda m: caught_alone(m.separately({0: 1.6}))) >= 0.9
-    assert share(lambda m: m.separately(dict.fromkeys(range(30), 1.4)).exit_code == 1) >= 0.9
+@pytest.mark.parametrize("heavy_tails", [False, True])
+def test_all_looks_together_stay_within_both_risks(heavy_tails, rng):
+    a, b = Noise((0.3,), heavy_tails, wander=0.05).paired_run(rng, 3 * TRIALS, ALL_LOOKS[-1])
+    assert share_with_a_verdict(*at_every_look(a, b, 1)) <= 0.01
+    # Right at the threshold, where both a pass and a regression are wrong.
+    looks = at_every_look(a, b + np.log(1.05), 1)
+    assert np.any([look.beyond(5) for look in looks], axis=0).mean() <= 0.01
+    assert np.any([look.within(5) for look in looks], axis=0).mean() <= 0.025
 
 
-@pytest.mark.parametrize("cases", [1, 3, 30])
-def test_all_intervals_hold_the_true_ratio_together(cases):
-    def all_hold(machine):
-        changes = machine.paired(dict.fromkeys(range(cases), 1.2)).cases
-        return all(case.interval[0] < 1.2 < case.interval[1] for case in changes)
+def test_a_slowdown_hidden_by_a_quicker_machine_does_not_pass(rng):
+    noise = Noise((0.005,) * 30, drift=0.02)
+    a, b = noise.run(rng, TRIALS, 5), noise.run(rng, TRIALS, 5)
+    b[:, -1] += np.log(1.06)
+    assert separately(a, b).within(5)[:, -1].mean() <= 0.025
 
-    assert share(all_hold, cases=cases) >= 0.9
+
+def test_two_quiet_runs_pass_and_show_a_slowdown_in_one_case_or_in_all(rng):
+    a, b = (Noise((0.01,) * 30).run(rng, TRIALS, 5) for _ in "ab")
+    assert separately(a, b).within(5).all(axis=1).mean() >= 0.95
+    assert separately(a, b + np.log(1.3)).beyond(5).mean() >= 0.95
+    b[:, 0] += np.log(1.15)
+    assert separately(a, b).beyond(5)[:, 0].mean() >= 0.9
+
+
+def test_one_disturbed_round_in_five_neither_hides_a_doubling_nor_blocks_a_pass(rng):
+    a, b = (Noise((0.01,) * 10).run(rng, TRIALS, 5) for _ in "ab")
+    b[..., 2] += np.log(1.8)
+    assert separately(a, b).within(10).mean() >= 0.95
+    assert separately(a, b + np.log(2)).beyond(5).mean() >= 0.99
+
+
+def test_the_ratio_is_that_of_the_latencies_unless_the_pairs_contradict_it():
+    assert estimate_ratio([2, 4, 9], [1, 3, 4]).value == pytest.approx(4 / 3)
+    assert estimate_ratio([3], [2]) == (1.5, None)
+    assert estimate_ratio([3, 0], [2, 2]) is None
+    # The machine halved its pace in the middle of the fifth pair.
+    ratio = estimate_ratio([1] * 4 + [2] * 5, [1] * 5 + [2] * 4)
+    assert (ratio.value, ratio.interval) == (1, pytest.approx((1, 1), abs=0.01))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from onnx_light.analysis.regression import Source, compare_runs
+from onnx_light.analysis.matching import Source
+from onnx_light.analysis.regression import compare_runs
 from onnx_light.reports.outputs import write_report
 from support import sample_reports as samples
 from support.browser import open_browser
