@@ -1,6 +1,5 @@
 // The Attention operator. Half types are computed in float.
 #include "kernels/attention/attend.h"
-#include "kernels/shape/concat.h"
 #include "kernels/shape/strided_copy.h"
 
 namespace onnx_light {
@@ -46,7 +45,8 @@ class Attention : public Kernel {
     if (!has_scale_) p.scale = 1 / __builtin_sqrt(std::max<int64_t>(1, p.q.width));
     if (ctx.has_input(kPastKey)) p.first_position = ctx.input(kPastKey).dim(2);
     if (ctx.has_input(kMask)) p.mask = mask_of(ctx, p, wide);
-    if (ctx.has_input(kKeyCounts)) p.key_counts = key_counts(ctx.input(kKeyCounts), p.k);
+    Scratch<KeySpan> spans(ctx.has_input(kKeyCounts) ? p.k.batch : 0);
+    if (ctx.has_input(kKeyCounts)) p.spans = read_spans(ctx.input(kKeyCounts), p, spans.data());
 
     const Heads& q = p.q;
     p.y = q.tensor.rank() == 4
@@ -71,34 +71,33 @@ class Attention : public Kernel {
 
   static Heads with_past(Context& ctx, const Heads& recent, Input past, Output present) {
     if (!ctx.has_input(past) && !ctx.has_output(present)) return recent;
-    Tensor all = strided_copy(ctx, recent.tensor, 0, recent.shape(),
-                              {recent.batch_stride, recent.head_stride, recent.row_stride, 1});
-    if (ctx.has_input(past)) {
-      all = concatenate(
-          ctx, 2, [&](int64_t i) -> const Tensor& { return i ? all : ctx.input(past); }, 2, false);
-    }
+    const Tensor all = append_rows(ctx, ctx.optional_input(past), recent);
     if (ctx.has_output(present)) ctx.set_output(present, all);
     return Heads::of_rank_4(all);
   }
 
   static Heads mask_of(Context& ctx, const AttentionProblem& p, DType wide) {
     Tensor mask = ctx.input(kMask);
-    if (mask.dtype() != DType::Bool) mask = ctx.cast(mask, wide);
+    mask = mask.dtype() == DType::Bool ? mask_of_booleans(ctx, mask, wide, 0, -__builtin_inf())
+                                       : ctx.cast(mask, wide);
     if (mask.rank() == 0) mask = strided_copy(ctx, mask, 0, {p.k.rows}, {0});
     OL_CHECK(mask.dim(-1) <= p.k.rows, "attn_mask ", mask.shape(), " is wider than the ", p.k.rows,
              " keys");
     return Heads::broadcast(mask, p.q.batch, p.q.heads, p.q.rows);
   }
 
-  static const int64_t* key_counts(const Tensor& tensor, const Heads& k) {
+  // The queries are the last of each item's keys.
+  static KeySpan* read_spans(const Tensor& tensor, const AttentionProblem& p, KeySpan* spans) {
+    const Heads& k = p.k;
     OL_CHECK(tensor.size() == k.batch, "nonpad_kv_seqlen ", tensor.shape(),
              " needs a value for each of ", k.batch, " batch items");
     const int64_t* counts = tensor.data<int64_t>();
     for (int64_t b = 0; b < k.batch; ++b) {
       OL_CHECK(counts[b] >= 0 && counts[b] <= k.rows, "nonpad_kv_seqlen ", counts[b],
                " is outside [0, ", k.rows, "]");
+      spans[b] = {counts[b], counts[b] - p.q.rows};
     }
-    return counts;
+    return spans;
   }
 
   AttentionProblem options_;

@@ -8,10 +8,10 @@ namespace onnx_light {
 template <class T>
 struct ScoreLoops {
   void (*cap)(T* scores, int64_t count, T softcap);
-  // A masked score becomes -infinity, even if it was NaN.
-  void (*add_mask)(T* scores, int64_t count, const T* mask);
-  void (*select)(T* scores, int64_t count, const uint8_t* allowed);
-  // Zero if all are -infinity. It may miss a NaN, which still reaches the sum.
+  // A mask value up to `replacing` takes the place of the score.
+  void (*add_mask)(T* scores, int64_t count, const T* mask, T replacing);
+  void (*choose)(const uint8_t* flags, int64_t count, T if_true, T if_false, T* mask);
+  // It may miss a NaN, which still reaches the sum.
   T (*largest)(const T* scores, int64_t count);
   // Each score becomes exp(score - largest), and their sum is returned.
   T (*exponentiate)(T* scores, int64_t count, T largest);

@@ -15,22 +15,18 @@ void cap(T* scores, int64_t count, T softcap) {
 }
 
 template <class T>
-void add_mask(T* scores, int64_t count, const T* mask) {
+void add_mask(T* scores, int64_t count, const T* mask, T replacing) {
   for_each_vector<T>(count, [=](int64_t i, auto... some) {
     const Vec<T> bias = load_some(mask + i, some...);
-    store_some(scores + i, bias == kLowest<T> ? bias : load_some(scores + i, some...) + bias,
+    store_some(scores + i, bias <= replacing ? bias : load_some(scores + i, some...) + bias,
                some...);
   });
 }
 
 template <class T>
-void select(T* __restrict scores, int64_t count, const uint8_t* __restrict allowed) {
-  using Bits = Lane<Mask<Vec<T>>>;
-  for (int64_t i = 0; i < count; ++i) {
-    const Bits keep = -static_cast<Bits>(allowed[i] != 0);
-    scores[i] =
-        bit_cast<T>((bit_cast<Bits>(scores[i]) & keep) | (bit_cast<Bits>(kLowest<T>) & ~keep));
-  }
+void choose(const uint8_t* __restrict flags, int64_t count, T if_true, T if_false,
+            T* __restrict mask) {
+  for (int64_t i = 0; i < count; ++i) mask[i] = flags[i] ? if_true : if_false;
 }
 
 template <class T>
@@ -38,8 +34,7 @@ T largest(const T* scores, int64_t count) {
   const auto read = [=](int64_t i, auto... some) {
     return load_or(scores + i, kLowest<T>, some...);
   };
-  const T value = reduce_max(fold_vectors(count, splat(kLowest<T>), read, kMax));
-  return value == kLowest<T> ? 0 : value;
+  return reduce_max(fold_vectors(count, splat(kLowest<T>), read, kMax));
 }
 
 template <class T>
@@ -68,7 +63,7 @@ void scale(T* values, int64_t count, T factor) {
 
 template <class T>
 const ScoreLoops<T>& score_loops() {
-  static constexpr ScoreLoops<T> kLoops = {cap<T>,     add_mask<T>,     select<T>,
+  static constexpr ScoreLoops<T> kLoops = {cap<T>,     add_mask<T>,     choose<T>,
                                            largest<T>, exponentiate<T>, scale<T>};
   return kLoops;
 }
