@@ -40,6 +40,10 @@ class Case:
     tolerance: Tolerance | None = ONNX_TOLERANCE
     # The file that `model` was read from; None if it was generated.
     model_path: Path | None = None
+    # The data is a user's, so a saved model must not give it away.
+    private: bool = False
+    # What to add to the message if the case fails to run, because we had to guess its inputs.
+    advice: str = ""
 
     @property
     def rtol(self) -> float:

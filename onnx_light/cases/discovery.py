@@ -6,13 +6,16 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
+from onnx_light.cases.hub import fetch_model, is_hub_address
 from onnx_light.cases.layout import (
     MODEL_FILE,
     CaseError,
     data_set_folders,
     model_files,
+    says_more_than_its_model,
     subfolders,
 )
 from onnx_light.errors import TooFewCasesError, UsageError
@@ -22,16 +25,26 @@ __all__ = ["discover_cases", "path_of", "path_text", "plain_name"]
 
 _DEEPEST = 6
 _ESCAPED = "file:"
+# What exporters call every model: model, model_quantized, decoder_model_merged.
+_GENERIC = re.compile(r"(\w+_)?model([_.-].*)?", re.IGNORECASE)
+_IN_HUB_CACHE = re.compile(r".*/models--[^/]+?--([^/]+)/snapshots/[^/]+/")
+
+
+class _Naming(NamedTuple):
+    name: str
+    # The folder whose last parts tell it from another case of that name.
+    above: Path
 
 
 def discover_cases(paths: Sequence[str], taken: Set[str] = frozenset()) -> list[CaseRef]:
     """One reference per case, each with a name that is neither repeated nor `taken`."""
-    found: dict[tuple[str, str], tuple[Path, Path]] = {}
+    found: dict[tuple[str, str], tuple[Path, _Naming]] = {}
     for given in paths:
-        root = Path(os.path.abspath(os.path.expanduser(given)))
+        local = fetch_model(given) if is_hub_address(given) else os.path.expanduser(given)
+        root = Path(os.path.abspath(local))
         for path in _cases_at(root, given):
-            found.setdefault((os.path.realpath(path), path.name), (path, _named_path(path, root)))
-    names = _distinct_names([named for _, named in found.values()], taken)
+            found.setdefault((os.path.realpath(path), path.name), (path, _naming(path, root)))
+    names = _distinct_names([naming for _, naming in found.values()], taken)
     return [
         CaseRef(name=name, source="user", path=path_text(path))
         for name, (path, _) in zip(names, found.values(), strict=True)
@@ -84,6 +97,8 @@ def _walk(folder: Path, above: tuple[str, ...]) -> Iterator[Path]:
             yield folder
             return
         models, children = model_files(folder), subfolders(folder)
+        if says_more_than_its_model(folder):
+            models = [folder, *models] if len(models) > 1 else [folder]
     except CaseError:
         # It may well be a case: let it fail as a row, not vanish.
         yield folder
@@ -93,23 +108,34 @@ def _walk(folder: Path, above: tuple[str, ...]) -> Iterator[Path]:
         yield from _walk(child, (*above, real))
 
 
-def _named_path(path: Path, root: Path) -> Path:
-    """The path whose last part names the case. A folder's `model.onnx` takes the folder's name."""
+def _naming(path: Path, root: Path) -> _Naming:
+    """A file whose own name says little is named after its repository or its folder too."""
+    folder = path.parent
     if path.is_dir():
-        return path
-    return path.parent if path.name == MODEL_FILE and path != root else path.with_suffix("")
+        return _Naming(path.name, folder)
+    if cached := _IN_HUB_CACHE.match(str(path)):
+        return _Naming(f"{cached[1]}/{path.stem}", folder)
+    if _GENERIC.fullmatch(path.stem):
+        if folder.name.lower() == "onnx" and folder.parent.name:
+            return _Naming(f"{folder.parent.name}/{path.stem}", folder.parent.parent)
+        siblings = [] if path == root else model_files(folder)
+        if siblings == [folder / MODEL_FILE]:
+            return _Naming(folder.name, folder.parent)
+        if len(siblings) > 1:
+            return _Naming(f"{folder.name}/{path.stem}", folder.parent)
+    return _Naming(path.stem, folder)
 
 
-def _distinct_names(named: list[Path], taken: Set[str]) -> Iterator[str]:
+def _distinct_names(named: list[_Naming], taken: Set[str]) -> Iterator[str]:
     """Equal names become `name@folder`, with as many folders as it takes to tell them apart."""
-    names = [plain_name(path.name) for path in named]
+    names = [plain_name(each.name) for each in named]
     for depth in range(1, _DEEPEST + 1):
         counts = Counter(names)
         names = [
-            plain_name(f"{path.name}@{'.'.join(path.parts[1:-1][-depth:])}")
+            plain_name(f"{each.name}@{'.'.join(each.above.parts[1:][-depth:])}")
             if counts[name] > 1 or name in taken
             else name
-            for name, path in zip(names, named, strict=True)
+            for name, each in zip(names, named, strict=True)
         ]
     used = set(taken)
     for name in names:

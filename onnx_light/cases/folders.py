@@ -1,8 +1,10 @@
 """Loading a case from a folder in ONNX's test-data layout, or from a bare model."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 
@@ -12,28 +14,54 @@ from onnx_light.cases.layout import (
     data_set_folders,
     find_model,
     read_tolerance,
+    refuse_strays,
     value_files,
 )
 from onnx_light.cases.protos import read_model, read_value, required_inputs
+from onnx_light.cases.seeded.dimensions import symbolic_dimensions, tensor_type
 from onnx_light.cases.seeded.inputs import seeded_inputs
+from onnx_light.records.wording import some_of
 
 __all__ = ["read_case"]
+
+_LONGEST_LIST = 8
 
 
 def read_case(name: str, path: Path, dims: Mapping[str, int], seed: int = 0) -> Case:
     """`path` is a case folder or a model file. A model without data sets gets seeded inputs."""
     is_folder = path.is_dir()
+    if is_folder:
+        refuse_strays(path)
     model_path = find_model(path) if is_folder else path
     model = read_model(model_path)
-    folders = data_set_folders(path) if is_folder else []
     given = read_tolerance(path) if is_folder else {}
-    data_sets = [_read_data_set(folder, model.graph) for folder in folders]
+    tolerance = ONNX_TOLERANCE._replace(**given) if given else None
+    case = partial(Case, name, model, tolerance=tolerance, model_path=model_path, private=True)
+    if is_folder and (folders := data_set_folders(path)):
+        return case(_read_data_sets(folders, model.graph))
     try:
-        data_sets = data_sets or [DataSet(seeded_inputs(model, dims, name, seed), None)]
+        inputs = seeded_inputs(model, dims, name, seed)
     except CaseError as error:
         raise CaseError(f"{model_path}: {error}") from None
-    tolerance = ONNX_TOLERANCE._replace(**given) if given else None
-    return Case(name, model, data_sets, tolerance, model_path)
+    return case([DataSet(inputs, None)], advice=_advice(model.graph) if inputs else "")
+
+
+def _advice(graph: onnx.GraphProto) -> str:
+    remedy = "put a data set (test_data_set_0) beside the model and name their folder"
+    if symbols := symbolic_dimensions(graph):
+        remedy = f"set {some_of(symbols, _LONGEST_LIST)} with --dim, or {remedy}"
+    return f"The inputs were made up, and may not suit the model: {remedy}."
+
+
+def _read_data_sets(folders: Sequence[Path], graph: onnx.GraphProto) -> list[DataSet]:
+    data_sets = [_read_data_set(folder, graph) for folder in folders]
+    has_outputs = [each.expected is not None for each in data_sets]
+    if any(has_outputs) and not all(has_outputs):
+        raise CaseError(
+            f"{folders[has_outputs.index(False)] / 'output_0.pb'} is missing, though "
+            f"{folders[has_outputs.index(True)].name} has outputs. Give all data sets theirs."
+        )
+    return data_sets
 
 
 def _read_data_set(folder: Path, graph: onnx.GraphProto) -> DataSet:
@@ -76,10 +104,20 @@ def _read_values(
         slots = [by_name[name] for name in names]
     values = {}
     for path, slot, (_, value) in zip(files, slots, read, strict=True):
+        values[slot.name] = _as_declared(value, tensor_type(slot.type).elem_type)
         if check:
-            _check_input(path, value, slot)
-        values[slot.name] = value
+            _check_input(path, values[slot.name], slot)
     return values
+
+
+def _as_declared(value: Value, element_type: int) -> Value:
+    """Before numpy had a bfloat16 to offer, onnx wrote the bits of one as UINT16."""
+    if element_type != onnx.TensorProto.BFLOAT16:
+        return value
+    if isinstance(value, list):
+        return [_as_declared(item, element_type) for item in value]
+    is_bits = isinstance(value, np.ndarray) and value.dtype == np.uint16
+    return value.view(ml_dtypes.bfloat16) if is_bits else value
 
 
 def _check_input(path: Path, value: Value, slot: onnx.ValueInfoProto) -> None:

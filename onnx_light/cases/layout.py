@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from difflib import get_close_matches
 from pathlib import Path
 
 import msgspec
@@ -20,6 +21,8 @@ __all__ = [
     "model_files",
     "read_bytes",
     "read_tolerance",
+    "refuse_strays",
+    "says_more_than_its_model",
     "subfolders",
     "value_files",
 ]
@@ -28,6 +31,11 @@ MODEL_FILE = "model.onnx"
 TOLERANCES_FILE = "data.json"
 # Protocol Buffers cannot hold more.
 _LARGEST_FILE = 2**31 - 1
+_VALUE_FILE = re.compile(r"(?:in|out)put_(\d+)\.pb", re.IGNORECASE | re.ASCII)
+_ARRAY_SUFFIXES = (".pb", ".npy", ".npz")
+_DATA_NAME = re.compile(
+    r"(test[\W_]*)?(inputs?|outputs?|expected|data(set)?)(?![a-z])", re.IGNORECASE
+)
 
 
 class CaseError(FarmError):
@@ -91,15 +99,68 @@ def find_model(folder: Path) -> Path:
     return models[0]
 
 
+def _tolerance_files(folder: Path) -> list[Path]:
+    return [folder / e.name for e in _entries(folder) if e.name.lower() == TOLERANCES_FILE]
+
+
+def _holds_data(name: str) -> bool:
+    return bool(_DATA_NAME.match(name)) and name.lower().endswith(_ARRAY_SUFFIXES)
+
+
+def _strays(folder: Path) -> list[Path]:
+    """Files that look like the data of the model in `folder`, but are not where it is read from."""
+    data_sets = data_set_folders(folder)
+    strays = [
+        folder / entry.name
+        for entry in _entries(folder)
+        # The first model zoo put the same data into .npz files as well.
+        if (_holds_data(entry.name) and (entry.name.lower().endswith(".pb") or not data_sets))
+        or (re.fullmatch(r"(?i)test_data_set_\d+", entry.name) and not os.path.isdir(entry))
+    ]
+    for child in subfolders(folder):
+        names = [entry.name for entry in _entries(child)] if os.access(child, os.R_OK) else []
+        if child in data_sets:
+            others = [name for name in names if not _VALUE_FILE.fullmatch(name)]
+            if any(name.lower().startswith("out") for name in set(names) - set(others)):
+                odd = [name for name in others if name.lower().endswith(".pb")]
+            else:
+                odd = [
+                    n for n in others if n.lower().endswith(_ARRAY_SUFFIXES) or _DATA_NAME.match(n)
+                ]
+        elif any(name.lower().endswith(".onnx") for name in names):
+            odd = []
+        else:
+            odd = [name for name in names if _holds_data(name)]
+        strays += [child / name for name in odd]
+    return strays
+
+
+def refuse_strays(folder: Path) -> None:
+    """Passing over such a file would leave a wrong model unchecked."""
+    if strays := _strays(folder):
+        raise CaseError(
+            f"{strays[0]} looks like the case's data, but only test_data_set_N/input_N.pb and "
+            "test_data_set_N/output_N.pb beside the model are read. Rename, convert or move it; "
+            "or, to run the model on made-up inputs, name the .onnx file itself."
+        )
+
+
+def says_more_than_its_model(folder: Path) -> bool:
+    """Whether a folder without data sets holds files that reading its model alone would miss."""
+    models = model_files(folder)
+    return bool(models and _strays(folder)) or (
+        models == [folder / MODEL_FILE] and bool(_tolerance_files(folder))
+    )
+
+
 def case_files(folder: Path) -> list[Path]:
-    """Every file of a case folder that has a meaning in the layout, external data aside."""
+    """Every file that decides what a case folder means, external data aside."""
     models = model_files(folder)
     files = [folder / MODEL_FILE] if folder / MODEL_FILE in models else models
-    if (folder / TOLERANCES_FILE).exists():
-        files.append(folder / TOLERANCES_FILE)
+    files += _tolerance_files(folder)
     for data_set in data_set_folders(folder):
-        files += [path for _, path in _numbered(data_set, r"(?:in|out)put_(\d+)\.pb")]
-    return files
+        files += [path for _, path in _numbered(data_set, _VALUE_FILE.pattern)]
+    return files + _strays(folder)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -116,10 +177,12 @@ def read_bytes(path: Path) -> bytes:
 
 def read_tolerance(folder: Path) -> dict[str, float]:
     """Those of `rtol` and `atol` that the case's data.json sets."""
-    path = folder / TOLERANCES_FILE
+    path, *others = _tolerance_files(folder) or [folder / TOLERANCES_FILE]
+    if others:
+        raise CaseError(f"{path} and {others[0].name} both set tolerances. Remove one of them.")
     given = {}
     advice = 'Write it like {"rtol": 0.001, "atol": 1e-7}.'
-    if path.is_file():
+    if os.path.lexists(path):
         try:
             content = msgspec.json.decode(read_user_text(path, "tolerance file"), type=dict)
             given = {key.strip().lower(): value for key, value in content.items()}
@@ -127,6 +190,10 @@ def read_tolerance(folder: Path) -> dict[str, float]:
             raise CaseError(str(error)) from None
         except msgspec.DecodeError as error:
             raise CaseError(f"{path} is not a JSON object: {error}. {advice}") from None
+
+    for key in given.keys() - {"rtol", "atol"}:
+        if "tol" in key or get_close_matches(key, ("rtol", "atol"), cutoff=0.7):
+            raise CaseError(f"{path} sets {key!r}, which is neither rtol nor atol. {advice}")
 
     def tolerance(name: str) -> float:
         value = given[name]

@@ -34,18 +34,18 @@ def prepare_case(ref: CaseRef) -> None:
 def load_case(ref: CaseRef, seed: int = 0) -> Case:
     """Build or read the case. Only generated inputs depend on `seed`."""
     if ref.source == "user":
-        return read_case(ref.name, path_of(ref), ref.dims, seed)
+        return replace(read_case(ref.family, path_of(ref), ref.dims, seed), name=ref.name)
     if ref.source == "node":
         folder = cache_folder() / ref.name
         if not folder.is_dir() or folder.name != ref.name:
             ensure_node_case(ref.name)
         case = read_case(ref.name, folder, {})
-        return replace(case, tolerance=case.tolerance or ONNX_TOLERANCE)
+        return replace(case, tolerance=case.tolerance or ONNX_TOLERANCE, private=False)
 
     from onnx_light.cases.builtin import builtin_cases
 
     if ref.variant:
         return materialize_variant(ref.name, ref.variant, seed)
-    if (builtin := builtin_cases().get(ref.name)) is None:
-        raise CaseError(f"This build has no built-in case {ref.name}.")
-    return builtin.materialize(seed)
+    if (builtin := builtin_cases().get(ref.family)) is None:
+        raise CaseError(f"This build has no built-in case {ref.family}.")
+    return replace(builtin.at(ref.dims), name=ref.name).materialize(seed)

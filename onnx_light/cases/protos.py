@@ -15,13 +15,16 @@ from onnx_light.cases.weights import anchor, bring_inside, locate, stored_bytes
 
 __all__ = [
     "all_nodes",
+    "attribute",
     "external_files",
     "external_locations",
+    "kernel_name",
     "parse_model",
     "parse_value",
     "read_model",
     "read_value",
     "required_inputs",
+    "subgraphs",
     "to_value",
 ]
 
@@ -70,18 +73,28 @@ def required_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return [value for value in graph.input if value.name not in given]
 
 
-def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g
-        yield from attribute.graphs
+def kernel_name(domain: str, op_type: str) -> str:
+    """How `--kernel`, tuning keys and the tuning cache spell an operator."""
+    return f"{domain}.{op_type}" if domain and not domain.startswith("ai.onnx") else op_type
+
+
+def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
+    found = (each for each in node.attribute if each.name == name and not each.ref_attr_name)
+    return next(map(onnx.helper.get_attribute_value, found), default)
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for each in node.attribute:
+        if each.HasField("g"):
+            yield each.g
+        yield from each.graphs
 
 
 def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     """The nodes, and those in their branches and loop bodies."""
     for node in nodes:
         yield node
-        for graph in _subgraphs(node):
+        for graph in subgraphs(node):
             yield from all_nodes(graph.node)
 
 
@@ -89,12 +102,12 @@ def _inner_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """Every tensor but the main graph's dense initialisers."""
     nodes = [node for body in (model.graph, *model.functions) for node in all_nodes(body.node)]
     sparse: list[onnx.SparseTensorProto] = list(model.graph.sparse_initializer)
-    for graph in (graph for node in nodes for graph in _subgraphs(node)):
+    for graph in (graph for node in nodes for graph in subgraphs(node)):
         yield from graph.initializer
         sparse += graph.sparse_initializer
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
-        yield from (attribute.t, *attribute.tensors)
-        sparse += (attribute.sparse_tensor, *attribute.sparse_tensors)
+    for each in (each for node in nodes for each in node.attribute):
+        yield from (each.t, *each.tensors)
+        sparse += (each.sparse_tensor, *each.sparse_tensors)
     for tensor in sparse:
         yield from (tensor.values, tensor.indices)
 
@@ -133,17 +146,21 @@ def parse_value(data: bytes, declared: onnx.TypeProto) -> Any:
 
 def to_value(proto: Any) -> Value:
     if isinstance(proto, onnx.SequenceProto):
-        return numpy_helper.to_list(proto) if proto.elem_type else []
+        return _with_text_keys(numpy_helper.to_list(proto)) if proto.elem_type else []
     if isinstance(proto, onnx.OptionalProto):
-        return numpy_helper.to_optional(proto)
+        return _with_text_keys(numpy_helper.to_optional(proto))
     if isinstance(proto, onnx.MapProto):
-        return {
-            key.decode() if isinstance(key, bytes) else key: item
-            for key, item in numpy_helper.to_dict(proto).items()
-        }
+        return _with_text_keys(numpy_helper.to_dict(proto))
     if any(size < 0 for size in proto.dims):
         raise ValueError("a dimension is negative")
     return numpy_helper.to_array(proto)
+
+
+def _with_text_keys(value: Value) -> Value:
+    if isinstance(value, dict):
+        keys = (key.decode() if isinstance(key, bytes) else key for key in value)
+        return dict(zip(keys, map(_with_text_keys, value.values()), strict=True))
+    return [_with_text_keys(item) for item in value] if isinstance(value, list) else value
 
 
 def read_value(path: Path, declared: onnx.TypeProto) -> tuple[str, Value]:

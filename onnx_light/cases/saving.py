@@ -18,7 +18,7 @@ def serialize_model(case: Case) -> bytes:
     model = with_data_inside(case.model)
     model.graph.name = case.name
     if case.data_sets:
-        record_hints(model, case.data_sets[0].inputs)
+        record_hints(model, case.data_sets[0].inputs, private=case.private)
     return model.SerializeToString()
 
 

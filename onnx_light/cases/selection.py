@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from re import findall
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from onnx_light.cases.axes import Axis, Sizeable, expand, parse_axes
 from onnx_light.cases.corpus.cache import cached_manifest, node_manifest
 from onnx_light.cases.corpus.manifest import Manifest
 from onnx_light.cases.discovery import discover_cases
@@ -27,6 +28,19 @@ class Selection:
     cases: tuple[CaseRef, ...]
     warnings: list[str]
 
+    def listing(self) -> list[dict[str, Any]]:
+        """What `--list --json` prints."""
+        return [
+            {
+                "name": ref.name,
+                "source": ref.source,
+                "kind": ref.kind,
+                "operators": list(ref.operators),
+                "dims": ref.dims | ref.other_dims,
+            }
+            for ref in self.cases
+        ]
+
 
 def select_cases(query: CaseQuery) -> Selection:
     """Built-in cases, then node cases, each by name; then users' cases in the order given."""
@@ -35,8 +49,11 @@ def select_cases(query: CaseQuery) -> Selection:
         sources: Sequence[str] = [_choice("--source", query.source, _SOURCES)]
     else:
         sources = () if query.paths else _SOURCES
-    if query.dims and not query.paths:
-        raise UsageError("--dim sizes the inputs of your own models. Name them with --cases.")
+    axes = parse_axes(query.dims)
+    if axes and mode == "test" and not query.paths:
+        raise UsageError(
+            "--dim sizes benchmark cases and your own models. Add --mode benchmark, or --cases."
+        )
 
     offered = _builtin_refs(mode) if "builtin" in sources else []
     if "node" in sources and mode == "test":
@@ -52,12 +69,23 @@ def select_cases(query: CaseQuery) -> Selection:
     cases = [ref for ref in offered if ref.name in kept]
     if not cases:
         _explain_nothing(query, mode, offered, found, excluded)
-    if not query.paths:
-        return Selection(tuple(cases), [])
+    return _at_each_point(cases, axes)
 
-    from onnx_light.cases.inspection import inspect_user_cases
 
-    return Selection(*inspect_user_cases(cases, query.dims))
+def _at_each_point(refs: Sequence[CaseRef], axes: Sequence[Axis]) -> Selection:
+    if all(ref.source != "user" for ref in refs):
+        return Selection(expand([_with_defaults(ref) for ref in refs], axes), [])
+
+    from onnx_light.cases.inspection import Inspection
+
+    users = Inspection()
+    cases = [users.inspect(ref) if ref.source == "user" else _with_defaults(ref) for ref in refs]
+    points = expand(cases, axes, all_readable=users.all_readable)
+    return Selection(points, users.warnings(points))
+
+
+def _with_defaults(ref: CaseRef) -> Sizeable:
+    return Sizeable(ref, lambda given: ref.other_dims | dict(given))
 
 
 def require_cases(count: int, min_cases: int) -> None:
@@ -90,6 +118,7 @@ def _builtin_refs(mode: str) -> list[CaseRef]:
             kind=case.kind,
             tag=case.tag,
             operators=tuple(case.operators),
+            other_dims=dict(case.dims),
         )
         for name, case in sorted(builtin_cases().items())
         if case.benchmark == (mode == "benchmark")

@@ -169,9 +169,11 @@ def backend(
 
         selection = select_cases(query)
         print_warnings(selection.warnings)
-        names = [case.name for case in selection.cases]
-        print_json(names) if as_json else print_text("\n".join(names))
-        require_cases(len(names), min_cases)
+        if as_json:
+            print_json(selection.listing())
+        else:
+            print_text("\n".join(case.name for case in selection.cases))
+        require_cases(len(selection.cases), min_cases)
         return
 
     from onnx_light.cli.delivery import deliver

@@ -78,8 +78,17 @@ class CaseRef(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # A user's case: where it lies on this machine, and the hash under which its files travel.
     path: str | None = None
     bundle: Digest | None = None
+    # The sizes that --dim gave, and those of the case's other named dimensions.
     dims: dict[str, int] = {}
+    other_dims: dict[str, int] = {}
+    # The name without the point, if `name` has one, as in `gemm[M=1]`.
+    base_name: str | None = None
     variant: Variant | None = None
+
+    @property
+    def family(self) -> str:
+        """The name that all points of a case share."""
+        return self.base_name or self.name
 
 
 class Limits(Struct, frozen=True, kw_only=True):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
+from onnx_light.cases.protos import kernel_name
 from onnx_light.errors import UsageError
 from onnx_light.runtime.native import native
 
@@ -64,11 +65,6 @@ class KernelInfo:
     @property
     def element_types(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(t for each in self.registrations for t in each.element_types))
-
-
-def kernel_name(domain: str, op_type: str) -> str:
-    """How `--kernel`, tuning keys and the tuning cache spell an operator."""
-    return f"{domain}.{op_type}" if domain and not domain.startswith("ai.onnx") else op_type
 
 
 def kernels() -> list[KernelInfo]:

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import onnx
@@ -12,12 +12,25 @@ from onnx_light.cases.builtin.inputs import Input, generate
 from onnx_light.cases.builtin.models import declare_outputs, node_model
 from onnx_light.cases.builtin.oracles import onnxruntime_outputs
 from onnx_light.cases.case import ONNX_TOLERANCE, Case, DataSet, Tolerance, Value
+from onnx_light.cases.layout import CaseError
+from onnx_light.cases.protos import kernel_name
 
-__all__ = ["ELEMENTWISE_SIZE", "LADDER", "BuiltinCase", "ModelCase", "NodeCase", "ladder", "node"]
+__all__ = [
+    "ELEMENTWISE_SIZE",
+    "LADDER",
+    "BuiltinCase",
+    "ModelCase",
+    "NodeCase",
+    "ladder",
+    "node",
+    "sized",
+]
 
 ELEMENTWISE_SIZE = 4_194_304
-# Smaller sizes, so that a parallel threshold has cases on both sides.
+# Sizes that stay in the caches, and put cases on both sides of a parallel threshold.
 LADDER = (4_096, 24_576, 98_304, 524_288)
+# 128 MiB of float32, more than a core's share of any cache.
+_OUT_OF_CACHE = 8 * ELEMENTWISE_SIZE
 
 _Built = tuple[onnx.ModelProto, dict[str, Value]]
 
@@ -28,6 +41,10 @@ class BuiltinCase:
     operators: tuple[str, ...]
     kind: Literal["node", "model"] = "node"
     tag: str = ""
+    benchmark: bool = False
+    # Named dimensions with their usual sizes, and what declares the case at others: see `sized`.
+    dims: Mapping[str, int] = field(default_factory=dict)
+    declare: Callable[..., "BuiltinCase"] | None = None
     # From the inputs, in order, to the output or a tuple of them. Default: onnx's reference.
     oracle: Callable[..., Any] | Literal["onnxruntime"] | None = None
     rtol: float = ONNX_TOLERANCE.rtol
@@ -36,12 +53,14 @@ class BuiltinCase:
     own_scale: bool = False
 
     @property
-    def benchmark(self) -> bool:
-        return "_benchmark" in self.name
-
-    @property
     def tolerance(self) -> Tolerance | None:
         return None if self.own_scale else Tolerance(self.rtol, self.atol)
+
+    def at(self, dims: Mapping[str, int]) -> "BuiltinCase":
+        """The case with these of its dimensions changed."""
+        if unknown := dims.keys() - self.dims.keys():
+            raise CaseError(f"In this build {self.name} has no dimension {min(unknown)}.")
+        return self.declare(**{**self.dims, **dims}) if dims and self.declare else self
 
     def materialize(self, seed: int = 0) -> Case:
         model, values = self._build(self._generator(seed))
@@ -87,6 +106,7 @@ def _feeds(model: onnx.ModelProto, values: dict[str, Value]) -> dict[str, Value]
 
 @dataclass(frozen=True, kw_only=True)
 class NodeCase(BuiltinCase):
+    op_type: str
     inputs: Mapping[str, Input | None]
     attributes: Mapping[str, Any] = field(default_factory=dict)
     constants: Collection[str] = ()
@@ -97,7 +117,7 @@ class NodeCase(BuiltinCase):
         values = {n: None if v is None else generate(v, rng) for n, v in self.inputs.items()}
         literals = [name for name, described in self.inputs.items() if not callable(described)]
         model = node_model(
-            self.operators[0],
+            self.op_type,
             values,
             self.attributes,
             constants={*self.constants, *literals},
@@ -140,12 +160,25 @@ def node(
     parts = ("test_cc", op_type, variant, "big" * big, "benchmark" * (benchmark or big), dtype)
     return NodeCase(
         name="_".join(filter(None, parts)).lower(),
-        operators=(op_type,),
+        op_type=op_type,
+        operators=(kernel_name(domain, op_type),),
+        benchmark=benchmark or big,
         tag=domain,
         inputs=inputs,
         attributes=attributes or {},
         **options,
     )
+
+
+_Declared = TypeVar("_Declared", bound=BuiltinCase)
+
+
+def sized(declare: Callable[..., _Declared], **dims: int) -> _Declared:
+    """A case whose dimensions --dim can set. `declare` takes them by name; `dims` are the usual.
+
+    Its oracle and its tolerance must hold for any sizes of 1 or more.
+    """
+    return replace(declare(**dims), dims=dims, declare=declare)
 
 
 def ladder(
@@ -155,8 +188,9 @@ def ladder(
     **options: Any,
 ) -> list[NodeCase]:
     """An elementwise operator's benchmark cases; `inputs` gets the number of elements."""
-    sizes = {"": ELEMENTWISE_SIZE} | {f"n{size}": size for size in LADDER}
-    return [
-        node(op_type, inputs(size), attributes, variant=variant, benchmark=True, **options)
-        for variant, size in sizes.items()
-    ]
+
+    def case(n: int, **naming: Any) -> NodeCase:
+        return node(op_type, inputs(n), attributes, benchmark=True, **naming, **options)
+
+    smaller = (case(size, variant=f"n{size}") for size in LADDER)
+    return [sized(case, n=ELEMENTWISE_SIZE), *smaller, case(_OUT_OF_CACHE, big=True)]

@@ -89,7 +89,7 @@ def _cropped(value: Any, sizes: Mapping[int, int]) -> Any:
 
 
 def _retyped(case: NodeCase, element_type: str, key_input: int) -> NodeCase:
-    schema = onnx.defs.get_schema(case.operators[0], case.opset or 2**20, case.tag)
+    schema = onnx.defs.get_schema(case.op_type, case.opset or 2**20, case.tag)
     # The last formal input stands for all of a variadic operator's.
     formal = [schema.inputs[min(i, len(schema.inputs) - 1)] for i in range(len(case.inputs))]
     key = (schema.outputs[0] if key_input < 0 else formal[key_input]).type_str

@@ -1,4 +1,4 @@
-"""The sizes of a model's inputs, some of which only have a name."""
+"""The dimensions of a model's inputs, some of which only have a name."""
 
 import math
 import re
@@ -8,11 +8,11 @@ import onnx
 
 from onnx_light.cases.protos import required_inputs
 
-__all__ = ["DEFAULT_SIZE", "input_shape", "symbolic_dimensions", "tensor_type"]
+__all__ = ["dimensions", "size_of", "symbolic_dimensions", "symbols_in", "tensor_type"]
 
-DEFAULT_SIZE = 1
 # Exporters write sums and products, such as `past_sequence_length + 1`.
 _FORMULA = re.compile(r"\w+(\s*[+*]\s*\w+)*", re.ASCII)
+_NO_NAME = ("", "-1", "None")
 
 
 def tensor_type(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
@@ -27,17 +27,19 @@ def tensor_type(declared: onnx.TypeProto) -> onnx.TypeProto.Tensor:
     return declared.tensor_type
 
 
-def _dimensions(value: onnx.ValueInfoProto) -> list[int | str]:
+def dimensions(value: onnx.ValueInfoProto) -> list[int | str]:
     """A dimension with neither size nor name is called `input:axis`. No rank counts as rank 1."""
     declared = tensor_type(value.type)
     if not declared.HasField("shape"):
         return [] if value.type.HasField("map_type") else [f"{value.name}:0"]
-    return [
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else dim.dim_param.strip(" ?") or f"{value.name}:{axis}"
-        for axis, dim in enumerate(declared.shape.dim)
-    ]
+
+    def dimension(axis: int, dim: onnx.TensorShapeProto.Dimension) -> int | str:
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            return dim.dim_value
+        name = dim.dim_param.strip(" ?")
+        return f"{value.name}:{axis}" if name in _NO_NAME else name
+
+    return [dimension(axis, dim) for axis, dim in enumerate(declared.shape.dim)]
 
 
 def _terms(dimension: int | str) -> list[list[int | str]]:
@@ -50,23 +52,18 @@ def _terms(dimension: int | str) -> list[list[int | str]]:
     ]
 
 
+def symbols_in(dimension: int | str) -> list[str]:
+    return [factor for term in _terms(dimension) for factor in term if isinstance(factor, str)]
+
+
 def symbolic_dimensions(graph: onnx.GraphProto) -> list[str]:
     """The names that --dim may set, in the order of their first use."""
-    factors = (
-        factor
-        for value in required_inputs(graph)
-        for dimension in _dimensions(value)
+    every = (dimension for value in required_inputs(graph) for dimension in dimensions(value))
+    return list(dict.fromkeys(name for dimension in every for name in symbols_in(dimension)))
+
+
+def size_of(dimension: int | str, sizes: Mapping[str, int]) -> int:
+    return sum(
+        math.prod(factor if isinstance(factor, int) else sizes[factor] for factor in term)
         for term in _terms(dimension)
-        for factor in term
-    )
-    return list(dict.fromkeys(factor for factor in factors if isinstance(factor, str)))
-
-
-def input_shape(value: onnx.ValueInfoProto, dims: Mapping[str, int]) -> tuple[int, ...]:
-    def size(factor: int | str) -> int:
-        return factor if isinstance(factor, int) else dims.get(factor, DEFAULT_SIZE)
-
-    return tuple(
-        sum(math.prod(map(size, term)) for term in _terms(dimension))
-        for dimension in _dimensions(value)
     )

@@ -12,18 +12,18 @@ import psutil
 from onnx_light.cases.case import Value
 from onnx_light.cases.layout import CaseError
 from onnx_light.cases.protos import required_inputs
-from onnx_light.cases.seeded.dimensions import input_shape, symbolic_dimensions, tensor_type
+from onnx_light.cases.seeded.dimensions import tensor_type
 from onnx_light.cases.seeded.hints import Hints, read_hints
 from onnx_light.cases.seeded.ranges import Range, narrowest, valid_range
-from onnx_light.cases.seeded.settings import valid_setting
+from onnx_light.cases.seeded.roles import Roles
+from onnx_light.cases.seeded.settings import LARGEST_SETTING, valid_setting
+from onnx_light.cases.seeded.sizes import Sizes
 from onnx_light.cases.seeded.uses import Shape, Uses
 from onnx_light.cases.tensors import is_floating
 
 __all__ = ["seeded_inputs"]
 
 _SEQUENCE_LENGTH = 3
-# No operator is configured by more elements than twice a rank.
-_LARGEST_SETTING = 64
 _CHUNK = 1 << 18
 _WORDS = np.array(["alpha", "beta", "gamma delta", "Epsilon", "zeta", "été"], dtype=object)
 
@@ -31,19 +31,20 @@ _WORDS = np.array(["alpha", "beta", "gamma delta", "Epsilon", "zeta", "été"], 
 def seeded_inputs(
     model: onnx.ModelProto, dims: Mapping[str, int], name: str, seed: int
 ) -> dict[str, Value]:
-    slots = required_inputs(model.graph)
-    shapes = {slot.name: input_shape(slot, dims) for slot in slots}
+    slots, sizes = required_inputs(model.graph), Sizes(model)
+    resolved = sizes.resolve(dims)
+    shapes, roles = sizes.shapes(resolved), Roles(sizes, resolved)
     _check_memory(slots, shapes)
     uses, hints = Uses(model, shapes), read_hints(model)
     kept = _still_fitting(slots, shapes, hints, dims)
-    if len(kept) < len(slots) and symbolic_dimensions(model.graph):
+    if len(kept) < len(slots) and not resolved.items() <= hints.dims.items():
         # Saved indices and shapes hold only for the sizes that they were saved with.
         kept, hints = {}, Hints()
 
     def make(slot: onnx.ValueInfoProto) -> Value:
         entropy = hashlib.sha256(ascii((name, slot.name, seed)).encode()).digest()
         random = np.random.default_rng(int.from_bytes(entropy))
-        return _Maker(slot, shapes[slot.name], uses, hints, random).value(slot.type)
+        return _Maker(slot, shapes[slot.name], uses, hints, roles, random).value(slot.type)
 
     return {slot.name: kept[slot.name] if slot.name in kept else make(slot) for slot in slots}
 
@@ -102,12 +103,13 @@ class _Maker:
         shape: Shape,
         uses: Uses,
         hints: Hints,
+        roles: Roles,
         random: np.random.Generator,
     ) -> None:
         self._name, self._dtype, self._shape = slot.name, _dtype(slot), shape
         self._uses = list(uses.of(slot.name))
         self._saved_range = hints.ranges.get(slot.name)
-        self._random = random
+        self._roles, self._random = roles, random
 
     def value(self, declared: onnx.TypeProto) -> Value:
         match declared.WhichOneof("value"):
@@ -127,13 +129,25 @@ class _Maker:
         size = math.prod(self._shape)
         if self._dtype.kind == "O":
             return self._random.choice(_WORDS, size).reshape(self._shape)
-        if size <= _LARGEST_SETTING and (setting := valid_setting(self._uses, self._shape)):
+        if size <= LARGEST_SETTING and (setting := valid_setting(self._uses, self._shape)):
             return np.array(setting).astype(self._dtype).reshape(self._shape)
+        if (conventional := self._conventional()) is not None:
+            return conventional
         low, high = self._range()
         tensor = np.empty(size, self._dtype)
         for start in range(0, size, _CHUNK):
             tensor[start : start + _CHUNK] = self._draw(low, high, min(_CHUNK, size - start))
         return tensor.reshape(self._shape)
+
+    def _conventional(self) -> np.ndarray | None:
+        """What the input's role asks for, unless its operators cannot take that."""
+        value = self._roles.value(self._name, self._dtype, self._uses)
+        if value is None or self._saved_range:
+            return None
+        low, high = valid_range(self._uses) or (-math.inf, math.inf)
+        # The ranges of floats are only comfortable ones; those of integers are hard limits.
+        fits = is_floating(self._dtype) or np.all((low <= value) & (value <= high))
+        return value if fits else None
 
     def _range(self) -> Range:
         needed = valid_range(self._uses)

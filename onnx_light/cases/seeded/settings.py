@@ -9,9 +9,12 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from onnx_light.cases.seeded.uses import Shape, Use
+from onnx_light.cases.seeded.uses import Shape, Use, Uses
 
-__all__ = ["valid_setting"]
+__all__ = ["LARGEST_SETTING", "only_configures", "valid_setting"]
+
+# No operator is configured by more elements than twice a rank.
+LARGEST_SETTING = 64
 
 _Values: TypeAlias = Sequence[float]
 # From a use and the number of elements wanted.
@@ -155,6 +158,25 @@ _RULES: dict[tuple[str, int], tuple[_Rule, ...]] = {
     ("STFT", 3): (lambda use, count: use.shape(2), _all(16)),
     **{(name, 0): (_output_sizes, _all(16)) for name in _WINDOWS},
 }
+
+
+# These decide shapes and axes too, but have no rule.
+_OTHER_SETTINGS = {("Col2Im", 1), ("Col2Im", 2), ("CumProd", 1), ("CumSum", 1), ("Loop", 0)}
+_OTHER_SETTINGS |= {("MelWeightMatrix", 0), ("MelWeightMatrix", 1)}
+
+
+def only_configures(uses: Iterable[Use]) -> bool:
+    """Whether an input decides shapes or axes, and no operator takes it as data."""
+    ends = [use for use in uses if not Uses.carries(use.node, use.index)]
+    return (
+        bool(ends)
+        and all(
+            (key := (use.node.op_type, use.index)) in _OTHER_SETTINGS
+            # Since it has had three inputs, Resize's second is a region of the data.
+            or (key in _RULES and not (key == ("Resize", 1) and use.node.input[2:]))
+            for use in ends
+        )
+    )
 
 
 def valid_setting(uses: Iterable[Use], shape: Shape) -> _Values | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from onnx_light.cases.protos import all_nodes
+from onnx_light.cases.protos import all_nodes, attribute, subgraphs
 
 __all__ = ["Shape", "Use", "Uses"]
 
@@ -32,8 +32,7 @@ class Use:
     uses: "Uses"
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        found = (a for a in self.node.attribute if a.name == name and not a.ref_attr_name)
-        return next(map(onnx.helper.get_attribute_value, found), default)
+        return attribute(self.node, name, default)
 
     def shape(self, index: int = 0) -> Shape:
         """The shape of one of the node's inputs. Raises LookupError if it is unknown."""
@@ -51,6 +50,8 @@ class Uses:
         self._known.update(input_shapes)
         self._readers: dict[str, list[tuple[onnx.NodeProto, int]]] = defaultdict(list)
         for node in all_nodes(model.graph.node):
+            for graph in subgraphs(node):
+                self._known.update({each.name: tuple(each.dims) for each in graph.initializer})
             for index, name in enumerate(node.input):
                 self._readers[name].append((node, index))
 
@@ -60,11 +61,11 @@ class Uses:
         for value in reached:
             for node, index in self._readers.get(value, ()):
                 yield Use(node, index, self)
-                if self._carries(node, index):
+                if self.carries(node, index):
                     reached += [output for output in node.output if output not in reached]
 
     @staticmethod
-    def _carries(node: onnx.NodeProto, index: int) -> bool:
+    def carries(node: onnx.NodeProto, index: int) -> bool:
         if node.op_type == "Where":
             return index > 0
         return node.op_type == "Concat" or (index == 0 and node.op_type in _CARRIERS)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from onnx_light.cases.builtin.declare import NodeCase, node
+from onnx_light.cases.builtin.declare import NodeCase, node, sized
 from onnx_light.cases.builtin.inputs import booleans, integers, uniform
 
 __all__ = ["CASES"]
@@ -30,6 +30,20 @@ def _attention(variant: str, inputs: dict[str, Any], **attributes: Any) -> NodeC
     return node(
         "Attention", inputs, attributes, variant=variant, benchmark=True, opset=23, **_CLOSE
     )
+
+
+def _full(batch: int, heads: int, queries: int, keys: int, head_size: int) -> NodeCase:
+    return _attention("", _heads(batch, heads, heads, queries, keys, head_size))
+
+
+def _causal(batch: int, kv_heads: int, group: int, tokens: int, head_size: int) -> NodeCase:
+    """`group` heads of queries share each head of keys and values."""
+    inputs = _heads(batch, kv_heads * group, kv_heads, tokens, tokens, head_size)
+    return _attention("causal", inputs, is_causal=1)
+
+
+def _decoding(batch: int, kv_heads: int, group: int, keys: int, head_size: int) -> NodeCase:
+    return _attention("decoding", _heads(batch, kv_heads * group, kv_heads, 1, keys, head_size))
 
 
 def _halved_scores() -> onnx.GraphProto:
@@ -88,9 +102,9 @@ def _causal_conv(batch: int, channels: int, length: int, **options: Any) -> Node
 
 CASES = [
     node("Attention", _heads(2, 4, 2, 5, 7, 8) | {"attn_mask": booleans(5, 7)}, opset=23, **_CLOSE),
-    _attention("", _heads(1, 8, 8, 256, 256, 64)),
-    _attention("causal", _heads(1, 8, 2, 384, 384, 64), is_causal=1),
-    _attention("decoding", _heads(1, 16, 4, 1, 2048, 64)),
+    sized(_full, batch=1, heads=8, queries=256, keys=256, head_size=64),
+    sized(_causal, batch=1, kv_heads=2, group=4, tokens=384, head_size=64),
+    sized(_decoding, batch=1, kv_heads=4, group=4, keys=2048, head_size=64),
     _attention(
         "masked",
         {name: uniform(2, 128, 384) for name in "qkv"} | {"attn_mask": uniform(2, 1, 128, 128)},

@@ -54,7 +54,7 @@ def _running_sums(start: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.
 _SUMMING = {"sum": ("Add", "total", "term"), "seen": ("Identity", "sum")}
 
 
-def _loop(name: str, trips: int, width: int) -> ModelCase:
+def _loop(name: str, trips: int, width: int, *, benchmark: bool = False) -> ModelCase:
     def build(rng: np.random.Generator) -> _Built:
         feeds = {"trips": np.array(trips), "cond": np.array(True)}
         feeds |= {"start": uniform(width)(rng), "term": uniform(width)(rng)}
@@ -64,6 +64,7 @@ def _loop(name: str, trips: int, width: int) -> ModelCase:
 
     return ModelCase(
         name=name,
+        benchmark=benchmark,
         operators=("Loop", "Add", "Identity"),
         kind="node",
         build=build,
@@ -89,7 +90,7 @@ def _copying_body(copies: Mapping[str, str], inputs: Sequence[str]) -> onnx.Grap
     return helper.make_graph(nodes, "body", list(map(untyped, inputs)), list(map(untyped, copies)))
 
 
-def _stacking_cases(trips: int, width: int) -> list[NodeCase]:
+def _stacking_cases(trips: int, width: int, *, benchmark: bool = False) -> list[NodeCase]:
     """Wide rows, whose stacking is the only work that Loop and Scan themselves can split."""
     repeat = {"again": "go", "kept": "row", "seen": "row"}
     return [
@@ -184,7 +185,7 @@ _TESTS = [
 
 _BENCHMARKS = [
     *_stacking_cases(4, 2**20),
-    _loop("test_cc_loop_benchmark", 2048, 512),
+    _loop("test_cc_loop_benchmark", 2048, 512, benchmark=True),
     _scan(2048, 512, benchmark=True),
     _sequence_map(256, 4096, benchmark=True),
     node("SplitToSequence", {"x": uniform(2048, 2048), "split": 128}, {"axis": 1}, benchmark=True),

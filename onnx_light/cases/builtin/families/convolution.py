@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_light.cases.builtin.declare import NodeCase, node
+from onnx_light.cases.builtin.declare import NodeCase, node, sized
 from onnx_light.cases.builtin.inputs import uniform
 
 __all__ = ["CASES"]
@@ -50,9 +50,20 @@ def _conv(
         constants=("w", "b"),
         oracle=partial(_convolve, stride=stride),
         # One rounding of 1 for each term, which is at most 1; a dropped term is about 0.25.
-        atol=float(np.prod(w.shape[1:])) * 2**-23,
+        atol=max(float(np.prod(w.shape[1:])), 8) * 2**-23,
         **options,
     )
+
+
+def _sized_conv(variant: str, channels: int, side: int, **usual: int) -> NodeCase:
+    """Without `filters` it is depthwise."""
+
+    def declare(batch: int, channels: int, height: int, width: int, **dims: int) -> NodeCase:
+        filters, group = (dims["filters"], 1) if "filters" in dims else (channels, channels)
+        x = batch, channels, height, width
+        return _conv(variant, x, filters, dims.get("kernel", 1), dims["stride"], group)
+
+    return sized(declare, batch=1, channels=channels, height=side, width=side, **usual, stride=1)
 
 
 def _pool(op_type: str, variant: str, size: int, stride: int, pad: int) -> NodeCase:
@@ -75,12 +86,12 @@ _WINDOW = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
 CASES = [
     node("Conv", {"x": _SMALL, "w": uniform(6, 4, 3, 2), "b": uniform(6)}, _WINDOW, atol=1e-6),
     node("Conv", {"x": _SMALL, "w": uniform(4, 1, 3, 3)}, {"group": 4}, variant="depthwise"),
-    _conv("", (1, 32, 128, 128), 32, 3),
+    _sized_conv("", 32, 128, filters=32, kernel=3),
     _conv("deep", (1, 256, 14, 14), 256, 3),
-    _conv("pointwise", (1, 128, 56, 56), 128, 1),
+    _sized_conv("pointwise", 128, 56, filters=128),
     _conv("strided", (1, 64, 112, 112), 64, 3, stride=2),
     _conv("stem", (1, 3, 224, 224), 64, 7, stride=2),
-    _conv("depthwise", (1, 128, 56, 56), 128, 3, group=128),
+    _sized_conv("depthwise", 128, 56, kernel=3),
     _conv("depthwise_strided", (1, 96, 112, 112), 96, 3, stride=2, group=96),
     _conv("", (8, 64, 112, 112), 128, 3, big=True),
     *(node(op_type, {"x": _SMALL}, _WINDOW) for op_type in ("MaxPool", "AveragePool", "LpPool")),

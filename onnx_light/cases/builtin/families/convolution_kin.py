@@ -94,7 +94,7 @@ def _cases(channels: int, side: int, benchmark: bool) -> Iterator[NodeCase]:
     yield node("MaxUnpool", {"x": x, "i": maxima}, _DOUBLING, benchmark=benchmark, oracle=_unpool)
 
     bytes_ = integers(*x.shape, dtype="UINT8", high=256)
-    filters = integers(*w.shape, dtype="INT8", low=-64, high=64)
+    filters = integers(*w.shape, dtype="INT8", low=-128, high=128)
     zero = np.uint8(128)
     yield node(
         "ConvInteger",

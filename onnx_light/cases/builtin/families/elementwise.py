@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from onnx_light.cases.builtin.declare import ELEMENTWISE_SIZE, NodeCase, ladder, node
+from onnx_light.cases.builtin.declare import ELEMENTWISE_SIZE, LADDER, NodeCase, ladder, node, sized
 from onnx_light.cases.builtin.inputs import Input, booleans, integers, numpy_type, uniform
 from onnx_light.cases.builtin.oracles import erf, gelu, gelu_tanh, sigmoid
 
@@ -20,6 +20,7 @@ _WIDE = partial(uniform, low=-4, high=4)
 _POSITIVE = partial(uniform, low=0.1, high=8)
 _WORDS = partial(integers, dtype="INT32", low=-(2**31), high=2**31)
 _DIVISORS = partial(integers, dtype="INT32", low=1, high=1000)
+_IN_CACHE = LADDER[1]
 _SIDE = math.isqrt(ELEMENTWISE_SIZE)
 
 
@@ -40,11 +41,12 @@ def _operator(
     yield node(op_type, inputs(3, 5, 7), attributes, variant=variant, **options)
     if not variant:
         yield from ladder(op_type, inputs, attributes, oracle=oracle, **options)
-    else:
-        large = inputs(ELEMENTWISE_SIZE)
-        yield node(
-            op_type, large, attributes, variant=variant, benchmark=True, oracle=oracle, **options
-        )
+        return
+    benchmark: Callable[..., NodeCase] = partial(
+        node, op_type, benchmark=True, oracle=oracle, **options
+    )
+    yield sized(lambda n: benchmark(inputs(n), attributes, variant=variant), n=ELEMENTWISE_SIZE)
+    yield benchmark(inputs(_IN_CACHE), attributes, variant=f"{variant}_n{_IN_CACHE}")
 
 
 def _unary() -> Iterator[NodeCase]:
@@ -148,17 +150,19 @@ def _several_inputs() -> Iterator[NodeCase]:
     yield from _operator("BitShift", np.left_shift, bits, bits, attributes={"direction": "LEFT"})
 
 
+def _broadcast(op_type: str, variant: str, rows: int, columns: int) -> NodeCase:
+    other = {"column": (rows, 1), "scalar": ()}.get(variant, (columns,))
+    inputs = {"a": uniform(rows, columns), "b": uniform(*other)}
+    oracle = np.add if op_type == "Add" else np.multiply
+    return node(op_type, inputs, variant=variant, benchmark=True, oracle=oracle)
+
+
 def _broadcasts() -> Iterator[NodeCase]:
-    for op_type, oracle in (("Add", np.add), ("Mul", np.multiply)):
+    for op_type in ("Add", "Mul"):
         yield node(op_type, {"a": uniform(3, 1, 7), "b": uniform(5, 1)}, variant="broadcast")
-        for variant, left, right in (
-            ("row", (_SIDE, _SIDE), (_SIDE,)),
-            ("column", (_SIDE, _SIDE), (_SIDE, 1)),
-            ("scalar", (_SIDE, _SIDE), ()),
-            ("short_row", (ELEMENTWISE_SIZE // 4, 4), (4,)),
-        ):
-            inputs = {"a": uniform(*left), "b": uniform(*right)}
-            yield node(op_type, inputs, variant=variant, benchmark=True, oracle=oracle)
+        for variant in ("row", "column", "scalar"):
+            yield sized(partial(_broadcast, op_type, variant), rows=_SIDE, columns=_SIDE)
+        yield _broadcast(op_type, "short_row", ELEMENTWISE_SIZE // 4, 4)
 
 
 def _casts() -> Iterator[NodeCase]:
@@ -188,19 +192,22 @@ def _casts() -> Iterator[NodeCase]:
     yield node("Constant", {}, {"value": np.arange(6, dtype=np.float32).reshape(2, 3)})
 
 
+def _typed(op_type: str, dtype: str, n: int) -> NodeCase:
+    x = uniform(n, dtype=dtype, low=-100, high=100)
+    inputs, oracle = ({"x": x}, np.abs) if op_type == "Abs" else ({"a": x, "b": x}, np.add)
+    return node(op_type, inputs, benchmark=True, dtype=dtype, oracle=oracle)
+
+
 def _other_types() -> Iterator[NodeCase]:
     for dtype in ("FLOAT16", "DOUBLE", "INT32"):
-        x = uniform(ELEMENTWISE_SIZE, dtype=dtype, low=-100, high=100)
-        yield node("Abs", {"x": x}, benchmark=True, dtype=dtype, oracle=np.abs)
-        yield node("Add", {"a": x, "b": x}, benchmark=True, dtype=dtype, oracle=np.add)
+        for op_type in ("Abs", "Add"):
+            yield sized(partial(_typed, op_type, dtype), n=ELEMENTWISE_SIZE)
 
 
 def _with_specials(*shape: int) -> Callable[[np.random.Generator], np.ndarray]:
     choices = np.array([0, -1.5, 2, np.nan, np.inf, -np.inf], np.float32)
     return lambda rng: choices[rng.integers(0, len(choices), shape, np.uint8)]
 
-
-_BIG = 8 * ELEMENTWISE_SIZE
 
 CASES = [
     *_unary(),
@@ -209,8 +216,5 @@ CASES = [
     *_broadcasts(),
     *_casts(),
     *_other_types(),
-    node("Abs", {"x": uniform(_BIG)}, big=True, oracle=np.abs),
-    node("Not", {"x": booleans(_BIG)}, big=True, oracle=np.logical_not),
-    node("Add", {"a": uniform(_BIG), "b": uniform(_BIG)}, big=True, oracle=np.add),
     node("Abs", {"x": uniform(4096, 4096)}, variant="big_square", oracle=np.abs),
 ]

@@ -1,10 +1,12 @@
 """Matrix products and determinants."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from onnx_light.cases.builtin.declare import NodeCase, node
+from onnx_light.cases.builtin.declare import NodeCase, node, sized
 from onnx_light.cases.builtin.inputs import Uniform, integers, uniform
 
 __all__ = ["CASES"]
@@ -17,6 +19,11 @@ def _sums_of(k: int) -> dict[str, Any]:
     A single product left out is an error of about 0.25.
     """
     return {"rtol": 1e-4, "atol": 4e-7 * max(k, 8)}
+
+
+def _mnk(declare: Callable[..., NodeCase], m: int, n: int, k: int) -> NodeCase:
+    """[M, K] times [K, N]."""
+    return sized(lambda **dims: declare(m=dims["M"], n=dims["N"], k=dims["K"]), M=m, N=n, K=k)
 
 
 def _gemm(variant: str, m: int, n: int, k: int, *, flip: str = "", **options: Any) -> NodeCase:
@@ -37,17 +44,28 @@ def _matmul(variant: str, a: tuple[int, ...], b: tuple[int, ...], **options: Any
     return node("MatMul", inputs, variant=variant, benchmark=True, **_sums_of(a[-1]), **options)
 
 
-def _typed_matmul(dtype: str, rtol: float, atol: float) -> NodeCase:
+def _plain_matmul(m: int, n: int, k: int) -> NodeCase:
+    return _matmul("", (m, k), (k, n))
+
+
+def _batched_matmul(batch: int, **dims: int) -> NodeCase:
+    return _matmul("batched", (batch, dims["M"], dims["K"]), (batch, dims["K"], dims["N"]))
+
+
+def _typed_matmul(dtype: str, rtol: float, atol: float, m: int, n: int, k: int) -> NodeCase:
+    """`atol` is for 384 terms, and grows with their number as in `_sums_of`."""
+    atol *= max(1, k / 384)
+
     def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return (a.astype(np.float64) @ b.astype(np.float64)).astype(a.dtype)
 
-    inputs = {"a": uniform(384, 384, dtype=dtype), "b": uniform(384, 384, dtype=dtype)}
+    inputs = {"a": uniform(m, k, dtype=dtype), "b": uniform(k, n, dtype=dtype)}
     return node("MatMul", inputs, benchmark=True, dtype=dtype, oracle=product, rtol=rtol, atol=atol)
 
 
 def _bytes(*shape: int, dtype: str = "UINT8") -> Uniform:
-    """Signed values keep to seven bits, past which onnxruntime's sums saturate on AVX2."""
-    return integers(*shape, dtype=dtype, low=-64, high=256 if dtype == "UINT8" else 64)
+    low = 0 if dtype == "UINT8" else -128
+    return integers(*shape, dtype=dtype, low=low, high=low + 256)
 
 
 def _exact_sums(a: np.ndarray, b: np.ndarray, a_zero: np.ndarray, b_zero: np.ndarray) -> np.ndarray:
@@ -130,33 +148,35 @@ CASES = [
         variant="transposed",
         **_sums_of(9),
     ),
-    _gemm("", 512, 512, 512),
+    _mnk(partial(_gemm, ""), 512, 512, 512),
     _gemm("small", 64, 64, 64),
     _gemm("odd", 509, 383, 257),
-    _gemm("transposed_a", 512, 512, 512, flip="a"),
-    _gemm("transposed_b", 512, 512, 512, flip="b"),
+    _mnk(partial(_gemm, "transposed_a", flip="a"), 512, 512, 512),
+    _mnk(partial(_gemm, "transposed_b", flip="b"), 512, 512, 512),
     _gemm("one_row", 1, 1024, 1024),
     _gemm("few_rows", 8, 1000, 2048, flip="b"),
-    _gemm("weights", 128, 1536, 384, flip="b", constants=("b", "c")),
+    _mnk(partial(_gemm, "weights", flip="b", constants=("b", "c")), 128, 1536, 384),
     _gemm("", 1536, 1536, 1536, big=True),
     node("MatMul", {"a": uniform(2, 1, 7, 9), "b": uniform(3, 9, 19)}, **_sums_of(9)),
-    _matmul("", (512, 512), (512, 512)),
+    _mnk(_plain_matmul, 512, 512, 512),
     _matmul("odd", (251, 509), (509, 387)),
-    _matmul("batched", (24, 128, 64), (24, 64, 128)),
+    sized(_batched_matmul, batch=24, M=128, N=128, K=64),
     _matmul("tiny_batched", (4096, 8, 8), (4096, 8, 8)),
     _matmul("vector", (1024, 1024), (1024,)),
     _matmul("few_rows", (4, 1024), (1024, 1024)),
     _matmul("weights", (2, 64, 384), (384, 1536), constants=("b",)),
     _matmul("", (1536, 1536), (1536, 1536), big=True),
-    _typed_matmul("FLOAT16", rtol=1e-3, atol=2e-4),
-    _typed_matmul("DOUBLE", rtol=1e-12, atol=1e-12),
+    _mnk(partial(_typed_matmul, "FLOAT16", rtol=1e-3, atol=2e-4), 384, 384, 384),
+    _mnk(partial(_typed_matmul, "DOUBLE", rtol=1e-12, atol=1e-12), 384, 384, 384),
     _integer("", 7, 19, 9, "INT8"),
-    _integer("", 512, 512, 512, "UINT8", benchmark=True),
-    _integer("signed", 512, 512, 512, "INT8", benchmark=True),
-    _integer("weights", 128, 1536, 384, "INT8", benchmark=True, constants=("b",)),
+    _mnk(partial(_integer, "", b_type="UINT8", benchmark=True), 512, 512, 512),
+    _mnk(partial(_integer, "signed", b_type="INT8", benchmark=True), 512, 512, 512),
+    _mnk(
+        partial(_integer, "weights", b_type="INT8", benchmark=True, constants=["b"]), 128, 1536, 384
+    ),
     _integer("one_row", 1, 1024, 1024, "INT8", benchmark=True, constants=("b",)),
     _quantized(7, 19, 9),
-    _quantized(512, 512, 512, benchmark=True),
+    _mnk(partial(_quantized, benchmark=True), 512, 512, 512),
     _einsum("", "...ii,ij,k->...kj", (2, 4, 4), (4, 5), (3,), k=4),
     _einsum("", "bhqk,bkhd->bqhd", (4, 8, 128, 128), (4, 128, 8, 64), k=128, benchmark=True),
     _einsum("matrices", "ik,jk->ij", (384, 512), (384, 512), k=512, benchmark=True),

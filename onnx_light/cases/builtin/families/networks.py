@@ -52,6 +52,7 @@ def shipped_output(name: str) -> np.ndarray:
 def _case(name: str) -> ModelCase:
     return ModelCase(
         name=f"test_cc_light_{name}{'_big' * (name in _BIG)}_benchmark",
+        benchmark=True,
         operators=tuple(sorted(f"{_IN_ALL} {_OPERATORS[name]}".split())),
         build=lambda _: load_network(name),
         oracle=lambda _: shipped_output(name),

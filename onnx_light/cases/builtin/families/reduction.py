@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from onnx_light.cases.builtin.declare import NodeCase, node
+from onnx_light.cases.builtin.declare import NodeCase, node, sized
 from onnx_light.cases.builtin.inputs import Uniform, booleans, integers, uniform
 
 __all__ = ["CASES"]
 
 _Layout = tuple[tuple[int, ...], list[int]]
 
-_INNER: _Layout = ((2048, 2048), [1])
-_OUTER: _Layout = ((2048, 2048), [0])
 _MORE_LAYOUTS: dict[str, _Layout] = {
     "middle": ((64, 251, 255), [1]),
     "short_rows": ((131072, 17), [1]),
@@ -64,14 +62,18 @@ def _reduce_benchmark(
     )
 
 
+def _along(op_type: str, variant: str, axis: int, rows: int, columns: int) -> NodeCase:
+    return _reduce_benchmark(op_type, variant, ((rows, columns), [axis]))
+
+
 def _reduce_cases(op_type: str) -> Iterator[NodeCase]:
     data = _operand(op_type, 3, 4, 5)
     yield node(op_type, {"data": data, "axes": [0, -1]})
     yield node(op_type, {"data": data}, {"keepdims": 0}, variant="all_axes")
     yield node(op_type, {"data": data}, {"axes": [1]}, variant="opset11", opset=11)
     yield node(op_type, {"data": data}, {"noop_with_empty_axes": 1}, variant="no_axes")
-    yield _reduce_benchmark(op_type, "", _INNER)
-    yield _reduce_benchmark(op_type, "outer", _OUTER)
+    yield sized(partial(_along, op_type, "", 1), rows=2048, columns=2048)
+    yield sized(partial(_along, op_type, "outer", 0), rows=2048, columns=2048)
     if op_type in ("ReduceSum", "ReduceMean", "ReduceMax"):
         yield from (_reduce_benchmark(op_type, *item) for item in _MORE_LAYOUTS.items())
 
@@ -90,7 +92,10 @@ def _arg_cases(op_type: str) -> Iterator[NodeCase]:
     ties = {"data": integers(3, 9, 5, dtype="INT32", high=3)}
     yield node(op_type, {"data": uniform(3, 4, 5)}, {"axis": -1})
     yield node(op_type, ties, {"axis": 1, "keepdims": 0, "select_last_index": 1}, variant="last")
-    yield node(op_type, {"data": uniform(2048, 2048)}, {"axis": 1}, benchmark=True)
+    along_rows = partial(node, op_type, attributes={"axis": 1}, benchmark=True)
+    yield sized(
+        lambda rows, columns: along_rows({"data": uniform(rows, columns)}), rows=2048, columns=2048
+    )
     yield node(
         op_type, {"data": uniform(8, 21, 128, 128)}, {"axis": 1}, variant="channels", benchmark=True
     )

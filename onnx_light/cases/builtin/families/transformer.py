@@ -1,13 +1,14 @@
 """A BERT-like encoder, in the operators that exporters write for it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from onnx_light.cases.builtin.declare import ModelCase
+from onnx_light.cases.builtin.declare import ModelCase, sized
 from onnx_light.cases.builtin.inputs import generate, uniform
 from onnx_light.cases.builtin.models import graph_model
 from onnx_light.cases.builtin.oracles import gelu
@@ -29,6 +30,7 @@ _OPERATORS = (
     "Unsqueeze",
 )
 _MASKED = -10_000.0
+_MINI_LM = {"layers": 6, "width": 384, "heads": 12}
 
 
 class _Encoder:
@@ -141,9 +143,12 @@ def encode(
     return x
 
 
-def _case(name: str, *, layers: int, heads: int, **sizes: int) -> ModelCase:
+def _case(
+    name: str, *, layers: int, heads: int, benchmark: bool = False, **sizes: int
+) -> ModelCase:
     return ModelCase(
         name=name,
+        benchmark=benchmark,
         operators=_OPERATORS,
         build=lambda rng: encoder(rng, layers=layers, heads=heads, **sizes),
         oracle=lambda *values: encode(*values, layers=layers, heads=heads),
@@ -153,7 +158,9 @@ def _case(name: str, *, layers: int, heads: int, **sizes: int) -> ModelCase:
 
 CASES = [
     _case("test_cc_transformer_encoder", layers=2, width=24, heads=3, batch=2, tokens=9),
-    _case(
-        "test_cc_transformer_encoder_benchmark", layers=6, width=384, heads=12, batch=1, tokens=128
+    sized(
+        partial(_case, "test_cc_transformer_encoder_benchmark", benchmark=True, **_MINI_LM),
+        batch=1,
+        tokens=128,
     ),
 ]
