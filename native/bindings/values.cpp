@@ -52,6 +52,27 @@ py::object tensor_to_python(const Tensor& tensor) {
   return array;
 }
 
+py::list elements_to_python(const Tensor& tensor) {
+  if (tensor.dtype() != DType::Float) return tensor_to_python(tensor.clone()).attr("tolist")();
+  py::list list(tensor.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    PyList_SET_ITEM(list.ptr(), i, py::float_(tensor.raw<float>()[i]).release().ptr());
+  }
+  return list;
+}
+
+py::object map_to_python(const Value& map, const py::list& keys) {
+  const py::list values = elements_to_python(map.map_values());
+  py::dict dict;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (PyDict_SetItem(dict.ptr(), PyList_GET_ITEM(keys.ptr(), i),
+                       PyList_GET_ITEM(values.ptr(), i))) {
+      throw py::error_already_set();
+    }
+  }
+  return dict;
+}
+
 }  // namespace
 
 void set_numpy_types(const py::list& dtypes) {
@@ -113,15 +134,22 @@ py::object to_python(const Value& value) {
   if (value.is_tensor()) return tensor_to_python(value.tensor());
   if (value.is_sequence()) return to_python(value.items());
   if (value.is_none()) return py::none();
-  const py::object zip = py::module_::import("builtins").attr("zip");
-  return py::dict(zip(tensor_to_python(value.map_keys()).attr("tolist")(),
-                      tensor_to_python(value.map_values()).attr("tolist")()));
+  return map_to_python(value, elements_to_python(value.map_keys()));
 }
 
 py::list to_python(const std::vector<Value>& values) {
-  py::list list(values.size());
+  py::list list(values.size()), keys;
+  const char* keys_at = nullptr;
   for (size_t i = 0; i < values.size(); ++i) {
-    PyList_SET_ITEM(list.ptr(), i, to_python(values[i]).release().ptr());
+    const bool is_map = values[i].kind() == Value::Kind::Map;
+    // ZipMap's maps all have the same keys, which then become Python objects once.
+    if (is_map && (values[i].map_keys().raw() != keys_at ||
+                   values[i].map_keys().size() != std::ssize(keys))) {
+      keys = elements_to_python(values[i].map_keys());
+      keys_at = values[i].map_keys().raw();
+    }
+    py::object item = is_map ? map_to_python(values[i], keys) : to_python(values[i]);
+    PyList_SET_ITEM(list.ptr(), i, item.release().ptr());
   }
   return list;
 }

@@ -89,7 +89,10 @@ def gap_between(got: np.ndarray, wanted: np.ndarray, relative: float = 0.0) -> G
     with np.errstate(all="ignore"):
         for start in range(0, wanted.size, _CHUNK):
             theirs = wanted[start : start + _CHUNK].astype(wide)
-            errors, sizes = np.abs(got[start : start + _CHUNK].astype(wide) - theirs), np.abs(theirs)
+            errors, sizes = (
+                np.abs(got[start : start + _CHUNK].astype(wide) - theirs),
+                np.abs(theirs),
+            )
             ordinary = sizes
             if not sizes.max() < _SMALLEST_SENTINEL:
                 special = ~np.isfinite(sizes)

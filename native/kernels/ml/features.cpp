@@ -1,6 +1,7 @@
-// ArrayFeatureExtractor, Binarizer and LabelEncoder, of ai.onnx.ml.
+// ArrayFeatureExtractor, Binarizer and the encoders of categories, of ai.onnx.ml.
 #include "kernels/indexing/gather.h"
 #include "kernels/indexing/positions.h"
+#include "kernels/ml/scores.h"
 #include "kernels/ml/vocabulary.h"
 #include "kernels/shape/concat.h"
 
@@ -79,10 +80,10 @@ Tensor read_labels(const Setup& setup, bool are_keys) {
   return are_strings ? classes : Tensor::from_ints(all_axes(classes.size()));
 }
 
-class LabelEncoder : public Kernel {
+// Replaces each key by its value, and anything else by the node's default.
+class Mapping {
  public:
-  explicit LabelEncoder(Setup& setup) : keys_(read_labels(setup, true)) {
-    const Tensor values = read_labels(setup, false);
+  Mapping(const Setup& setup, Tensor keys, const Tensor& values) : keys_(std::move(keys)) {
     const Tensor fallback = default_label(setup.node(), values.dtype());
     OL_CHECK(values.size() == keys_.keys().size() && fallback.size() == 1, keys_.keys().size(),
              " keys need as many values and one default, not ", values.size(), " and ",
@@ -91,7 +92,7 @@ class LabelEncoder : public Kernel {
     labels_ = concatenate(setup, 2, part, 0, false);
   }
 
-  void run(Context& ctx) const override {
+  void apply(Context& ctx) const {
     const Tensor& x = ctx.input(0);
     const auto locate = [&](int64_t first, int64_t count, int64_t* positions) {
       keys_.find(x, first, count, positions);
@@ -104,21 +105,89 @@ class LabelEncoder : public Kernel {
   Tensor labels_;  // The values, and then the default.
 };
 
-constexpr const char* kDomain = "ai.onnx.ml";
-constexpr TypeSet kFeatures = DType::Float | DType::Double | DType::Int32 | DType::Int64;
+class LabelEncoder : public Kernel {
+ public:
+  explicit LabelEncoder(Setup& setup)
+      : mapping_(setup, read_labels(setup, true), read_labels(setup, false)) {}
+
+  void run(Context& ctx) const override { mapping_.apply(ctx); }
+
+ private:
+  Mapping mapping_;
+};
+
+class CategoryMapper : public Kernel {
+ public:
+  explicit CategoryMapper(Setup& setup)
+      : CategoryMapper(setup, attribute_values(setup.node(), "cats_strings"),
+                       attribute_values(setup.node(), "cats_int64s")) {}
+
+  void run(Context& ctx) const override {
+    (ctx.input(0).dtype() == DType::String ? to_numbers_ : to_strings_).apply(ctx);
+  }
+
+ private:
+  CategoryMapper(const Setup& setup, const Tensor& strings, const Tensor& numbers)
+      : to_numbers_(setup, strings, numbers), to_strings_(setup, numbers, strings) {}
+
+  Mapping to_numbers_, to_strings_;
+};
+
+class OneHotEncoder : public Kernel {
+ public:
+  explicit OneHotEncoder(Setup& setup)
+      : categories_(attribute_values(setup.node(), setup.node().get_strings("cats_strings").empty()
+                                                       ? "cats_int64s"
+                                                       : "cats_strings")),
+        allows_unknown_(setup.node().get_int("zeros", 1)) {}
+
+  void run(Context& ctx) const override {
+    const Tensor& given = ctx.input(0);
+    const Tensor x = given.dtype() == DType::String ? given : ctx.cast(given, DType::Int64);
+    const int64_t count = categories_.keys().size();
+    Shape shape = x.shape();
+    shape.push_back(count);
+    float* y = ctx.output(0, DType::Float, shape).data<float>();
+    ctx.parallel_for(x.size(), count, [&](int64_t first, int64_t end) {
+      Scratch<int64_t> positions(end - first);
+      categories_.find(x, first, end - first, positions.data());
+      std::fill(y + first * count, y + end * count, 0.0f);
+      for (int64_t i = first; i < end; ++i) {
+        const int64_t position = positions[i - first];
+        OL_CHECK(position < count || allows_unknown_, "element ", i,
+                 " is of no known category, and 'zeros' is 0");
+        if (position < count) y[i * count + position] = 1;
+      }
+    });
+  }
+
+ private:
+  Vocabulary categories_;
+  bool allows_unknown_;
+};
 
 OL_REGISTER(KernelDef("ArrayFeatureExtractor", 1)
-                .domain(kDomain)
-                .types(kFeatures | DType::String)
+                .domain(kMlDomain)
+                .types(kFeatureTypes | DType::String)
                 .parallel()
                 .run(run_array_feature_extractor));
 OL_REGISTER(
-    KernelDef("Binarizer", 1).domain(kDomain).types(kFeatures).parallel().run(run_binarizer));
+    KernelDef("Binarizer", 1).domain(kMlDomain).types(kFeatureTypes).parallel().run(run_binarizer));
 OL_REGISTER(KernelDef("LabelEncoder", 1)
-                .domain(kDomain)
-                .types(kFeatures | DType::Int16 | DType::String)
+                .domain(kMlDomain)
+                .types(kFeatureTypes | DType::Int16 | DType::String)
                 .parallel(8192)
                 .create<LabelEncoder>());
+OL_REGISTER(KernelDef("CategoryMapper", 1)
+                .domain(kMlDomain)
+                .types(DType::Int64 | DType::String)
+                .parallel(8192)
+                .create<CategoryMapper>());
+OL_REGISTER(KernelDef("OneHotEncoder", 1)
+                .domain(kMlDomain)
+                .types(kFeatureTypes | DType::String)
+                .parallel()
+                .create<OneHotEncoder>());
 
 }  // namespace
 }  // namespace onnx_light
