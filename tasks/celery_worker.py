@@ -13,13 +13,11 @@ from celery.worker import state
 from celery.worker.consumer import Consumer
 
 from onnx_light.errors import ExitCode
-from onnx_light.measure.host import with_current_tuning
 from onnx_light.measure.supervisor import Slot
 from onnx_light.records.cpu import WorkerInfo
 from onnx_light.tasks.app import create_app
 from onnx_light.tasks.delays import Delays
 from onnx_light.tasks.execution import Executor
-from onnx_light.tasks.messages import Presence
 from onnx_light.tasks.pool import TaskPool
 from onnx_light.tasks.uplink import Uplink
 
@@ -72,7 +70,7 @@ def run_celery_worker(
 
     def announce(**_: Any) -> None:
         held = {request.id for request in (*state.reserved_requests, *state.active_requests)}
-        uplink.announce(Presence(with_current_tuning(info), next(beats), tuple(held)))
+        uplink.announce(next(beats), tuple(held))
 
     worker = _Worker(
         app=create_app(Executor(info, slots, uplink), uplink),

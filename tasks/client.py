@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from onnx_light.errors import IncompleteError
 from onnx_light.machine.topology import allowed_cores, split_into_slots
-from onnx_light.measure.host import describe_worker
+from onnx_light.measure.host import describe_worker, with_current_tuning
 from onnx_light.measure.supervisor import longest_seconds
 from onnx_light.records.cpu import WorkerInfo
 from onnx_light.records.task import Task
 from onnx_light.tasks.delays import Delays
-from onnx_light.tasks.messages import Order, Presence, Reply
+from onnx_light.tasks.messages import NeedsFiles, Order, Presence, Reply
 
 __all__ = ["BrokerAwayError", "Client", "PoolOptions", "Survey"]
 
@@ -38,14 +38,17 @@ class PoolOptions:
     fork: bool = True
     # Further descriptors, as (threads, isa), that each slot serves with some of its cores.
     narrower: tuple[tuple[int, str], ...] = ()
+    # Another file than the usual one.
+    tuning_cache: str | None = None
 
     def describe(self, name: str) -> list[WorkerInfo]:
         """The pool as a worker of each of its descriptors."""
         slots = split_into_slots(allowed_cores(), self.threads)
-        return [
-            describe_worker(name, [slot[:threads] for slot in slots], isa, probe=False)
+        workers = [
+            describe_worker(name, [split_into_slots(slot, threads)[0] for slot in slots], isa)
             for threads, isa in ((self.threads, self.isa), *self.narrower)
         ]
+        return [with_current_tuning(worker, self.tuning_cache) for worker in workers]
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,10 @@ class Client(ABC):
         self.session = f"{run_id}-{secrets.token_hex(4)}"
         self.orders_made = 0
 
-    def new_order(self, task: Task, *, urgent: bool = False) -> Order:
+    def new_order(self, task: Task, kind: str, *, urgent: bool = False) -> Order:
         time_limit = longest_seconds(task) + _BACKSTOP_HEARTBEATS * self.delays.heartbeat
         self.orders_made += 1
-        return Order(f"{self.session}.{self.orders_made}", task, time_limit, urgent)
+        return Order(f"{self.session}.{self.orders_made}", task, kind, time_limit, urgent)
 
     @abstractmethod
     def workers(self) -> list[WorkerInfo]:
@@ -84,15 +87,15 @@ class Client(ABC):
 
     @abstractmethod
     def submit(self, orders: Sequence[Order]) -> None:
-        """Queue each order for the workers of its task's descriptor."""
+        """Queue each order for the workers of its kind."""
 
     @abstractmethod
     def receive(self, timeout: float) -> list[Reply]:
         """All replies that have arrived; waits up to `timeout` seconds for the first."""
 
     @abstractmethod
-    def send_files(self, task: Task) -> None:
-        """Answer NeedsFiles. Raises FarmError or OSError if the files cannot be read."""
+    def send_files(self, task: Task, request: NeedsFiles) -> None:
+        """Raises FarmError if the files cannot travel."""
 
     @abstractmethod
     def survey(self) -> Survey:

@@ -14,7 +14,7 @@ from onnx_light.records.task import Task
 from onnx_light.tasks.client import Client, PoolOptions, Survey
 from onnx_light.tasks.folder import PoolFolder
 from onnx_light.tasks.keeper import Keeper
-from onnx_light.tasks.messages import Order, Presence, Reply, decode_reply, encode_order
+from onnx_light.tasks.messages import NeedsFiles, Order, Presence, Reply, decode_reply, encode_order
 
 __all__ = ["EmbeddedClient"]
 
@@ -49,7 +49,7 @@ class EmbeddedClient(Client):
             self._folder.replies.wait(timeout)
             return list(filter(None, map(decode_reply, self._folder.replies.take())))
 
-    def send_files(self, task: Task) -> None:
+    def send_files(self, task: Task, request: NeedsFiles) -> None:
         """Never asked for: the embedded worker reads the user's files where they are."""
 
     def survey(self) -> Survey:

@@ -1,8 +1,10 @@
 """What a pool process does with a task."""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import msgspec
 
@@ -10,7 +12,7 @@ from onnx_light.cases.loading import prepare_case
 from onnx_light.errors import FarmError
 from onnx_light.machine.locks import hold_cores
 from onnx_light.measure.supervisor import Slot, run_on_held_cores
-from onnx_light.records.cpu import WorkerInfo
+from onnx_light.records.cpu import PLUGINS, WorkerInfo
 from onnx_light.records.task import PROTOCOL_VERSION, Task, TaskResult
 from onnx_light.tasks.backstop import BackstopClocks
 from onnx_light.tasks.client import BrokerAwayError
@@ -21,6 +23,8 @@ __all__ = ["Executor"]
 
 _log = logging.getLogger(__name__)
 _task_decoder = msgspec.json.Decoder(Task)
+# In our words, in C++'s and in those of onnxruntime and OpenVINO.
+_OUT_OF_MEMORY = re.compile("out of memory|bad_alloc|(failed to|cannot) allocate", re.IGNORECASE)
 
 
 class Executor:
@@ -36,7 +40,8 @@ class Executor:
         if not self._uplink.reply(Started(ticket, self._worker.name)):
             return "dropped"
         try:
-            result = self._measure(ticket, self._read(task_json), process_index)
+            task = self._uplink.localize(ticket, self._read(task_json))
+            result = self._measure(task, process_index)
         except BrokerAwayError:
             return "dropped"
         except (FarmError, OSError, ValueError) as error:
@@ -53,13 +58,24 @@ class Executor:
         served = {self._worker.cpu.id, *self._slots[0].narrower}
         if task.cpu_id not in served or any(t.cell.cpu_id != task.cpu_id for t in task.trials):
             raise FarmError(f"the task is for another descriptor than {self._worker.cpu.id}")
+        # Before any of it is fetched.
+        if not self._slots[0].allow_plugins and any(t.runtime.brings_code for t in task.trials):
+            raise FarmError(f"the task brings code, and the worker was started without {PLUGINS}")
         return task
 
-    def _measure(self, ticket: str, task: Task, process_index: int) -> TaskResult:
-        task = msgspec.structs.replace(task, case=self._uplink.localize(ticket, task.case))
+    def _measure(self, task: Task, process_index: int) -> TaskResult:
         # `celery control pool_grow` adds processes but no cores; the core locks keep them apart.
         slot = self._slots[process_index % len(self._slots)]
-        with hold_cores(slot.cores):
+        result = self._run(task, replace(slot, sharers=len(self._slots)), slot.cores, process_index)
+        errors = [each.error or "" for each in result.measurements if each.status == "error"]
+        if len(self._slots) > 1 and any(map(_OUT_OF_MEMORY.search, errors)):
+            # Its share was too small. While it holds every slot, the memory is all its own.
+            all_cores = [core for each in self._slots for core in each.cores]
+            return self._run(task, slot, all_cores, process_index)
+        return result
+
+    def _run(self, task: Task, slot: Slot, cores: Iterable[int], process_index: int) -> TaskResult:
+        with hold_cores(cores):
             with suppress(Exception):  # It fails again below, and then becomes the row's error.
                 prepare_case(task.case)
             self.clocks.start(process_index)

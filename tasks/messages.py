@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from onnx_light.records.cpu import WorkerInfo
+from onnx_light.records.farm import Digest
 from onnx_light.records.task import Task, TaskResult
 
 __all__ = [
@@ -45,6 +46,8 @@ class Order(Struct, frozen=True):
 
     ticket: str
     task: Task
+    # The `kind` of the workers that may take it.
+    kind: str
     # Celery's hard limit, in seconds.
     time_limit: float
     # A retry goes to the head of the queue.
@@ -57,9 +60,10 @@ class Started(Struct, frozen=True, tag=True):
 
 
 class NeedsFiles(Struct, frozen=True, tag=True):
-    """The worker lacks the files of the user's case."""
+    """The worker lacks a bundle that the task brings."""
 
     ticket: _Ticket
+    digest: Digest
 
 
 class Finished(Struct, frozen=True, tag=True):

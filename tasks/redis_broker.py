@@ -1,24 +1,28 @@
 """The farm's Redis: its keys, its connections and its errors."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import NoPermissionError
 from redis.retry import Retry
 
 from onnx_light.errors import UsageError
 from onnx_light.records.cpu import CpuDescriptor, WorkerInfo
-from onnx_light.records.task import PROTOCOL_VERSION
 from onnx_light.tasks.address import BrokerAddress
 from onnx_light.tasks.client import BrokerAwayError
 from onnx_light.tasks.messages import UNREADABLE, Presence
 
 __all__ = [
+    "QUEUE",
     "SOCKET_SECONDS",
     "WORKERS_KEY",
+    "BrokerFullError",
+    "Memory",
     "RedisBroker",
     "files_key",
     "lease_key",
@@ -31,6 +35,13 @@ __all__ = [
 
 SOCKET_SECONDS = 3.0
 _SLICE_BYTES = 1 << 18
+# Refusals that only another URL or another Redis can mend. READONLY, MISCONF, BUSY, LOADING and
+# their like pass by themselves, so a service must try again.
+_FOR_GOOD = re.compile("DB index|wrong number of arguments|unknown command|cluster mode", re.I)
+_REFUSALS = (redis.AuthenticationError, NoPermissionError, redis.exceptions.AskError)
+
+# What Celery takes for the name of a worker's queue.
+QUEUE = "onnx-light:queue"
 
 # The names of the workers that may be alive. These two keys are the same in every protocol.
 WORKERS_KEY = "onnx-light:workers"
@@ -40,9 +51,9 @@ def worker_key(name: str) -> str:
     return f"onnx-light:worker:{name}"
 
 
-def queue_key(build: str, cpu_id: str) -> str:
-    """Runs share it, and a worker of another build or protocol never looks at it."""
-    return f"onnx-light:queue:{PROTOCOL_VERSION}:{build}:{cpu_id}"
+def queue_key(kind: str) -> str:
+    """Runs share it, and only workers of that kind look at it."""
+    return f"{QUEUE}:{kind}"
 
 
 def lease_key(session: str) -> str:
@@ -64,6 +75,17 @@ def files_key(session: str, digest: str) -> str:
 
 def milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
+
+
+class BrokerFullError(BrokerAwayError):
+    """It has reached its `maxmemory`."""
+
+
+class Memory(NamedTuple):
+    """In bytes."""
+
+    limit: int
+    free: int
 
 
 class _Connection(redis.Connection):
@@ -101,10 +123,18 @@ class RedisBroker:
         """The redis-py client; whatever goes wrong with it becomes BrokerAwayError."""
         try:
             yield self._redis
+        except redis.OutOfMemoryError:
+            raise BrokerFullError(
+                f"The broker at {self.address} is full. Raise Redis's maxmemory."
+            ) from None
         except redis.RedisError as error:
+            fix = (
+                "See Redis's log."
+                if isinstance(error, redis.ResponseError | redis.BusyLoadingError)
+                else "Check the URL, and that Redis runs and can be reached from here."
+            )
             raise BrokerAwayError(
-                f"Cannot use the broker at {self.address}: {self._explain(error)}. "
-                "Check the URL, and that Redis runs and can be reached from here."
+                f"Cannot use the broker at {self.address}: {self._explain(error)}. {fix}"
             ) from None
 
     def check(self) -> None:
@@ -115,10 +145,12 @@ class RedisBroker:
                 client.lpop(replies_key("check"), 1)  # Redis before 6.2 refuses the count.
                 client.eval("return 1", 1, WORKERS_KEY)
             except (redis.AuthenticationError, redis.ResponseError) as error:
+                if not isinstance(error, _REFUSALS) and not _FOR_GOOD.search(str(error)):
+                    raise
                 raise UsageError(
                     f"The broker at {self.address} refused us: {self._explain(error)}. "
                     "Check the user, password and database in the URL, the user's rights, "
-                    "and that Redis is 6.2 or later."
+                    "and that Redis is 6.2 or later, and no cluster."
                 ) from None
 
     def presences(self) -> list[Presence]:
@@ -131,11 +163,23 @@ class RedisBroker:
                 client.srem(WORKERS_KEY, *gone)
         return list(filter(None, map(_decode_presence, filter(None, beats))))
 
+    def memory(self) -> Memory | None:
+        """None if Redis has no `maxmemory`, or will not tell this user."""
+        with self.connection() as client:
+            try:
+                info = client.info("memory")
+            except redis.ResponseError:
+                return None
+        limit = info.get("maxmemory", 0)
+        return Memory(limit, max(0, limit - info["used_memory"])) if limit else None
+
     def close(self) -> None:
         self._pool.disconnect()
 
     def _explain(self, error: Exception) -> str:
-        return self.address.scrub(str(error)).rstrip(". ")
+        # A pipeline's error quotes its command, which may hold a user's data.
+        cause = str(error).rpartition("caused error: ")[2]
+        return self.address.scrub(cause).rstrip(". ")
 
 
 class _AnyWorker(msgspec.Struct):

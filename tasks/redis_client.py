@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from onnx_light.records.cpu import WorkerInfo
 from onnx_light.records.task import Task
-from onnx_light.runtime.build import build_id
 from onnx_light.tasks.address import BrokerAddress
 from onnx_light.tasks.client import BrokerAwayError, Client, Survey
+from onnx_light.tasks.luggage import members_of, without_paths
 from onnx_light.tasks.messages import (
+    NeedsFiles,
     Order,
     Reply,
     decode_reply,
@@ -21,13 +22,13 @@ from onnx_light.tasks.messages import (
 )
 from onnx_light.tasks.redis_broker import (
     RedisBroker,
-    files_key,
     lease_key,
     milliseconds,
     queue_key,
     replies_key,
     starts_key,
 )
+from onnx_light.tasks.redis_files import Uploader
 
 __all__ = ["RedisClient"]
 
@@ -41,13 +42,12 @@ class RedisClient(Client):
         super().__init__(run_id)
         self._broker = RedisBroker(address)
         self._broker.check()
-        self._build = build_id()
         self._lease = lease_key(self.session)
         self._replies = replies_key(self.session)
         self._starts = starts_key(self.session)
         self._lease_ms = milliseconds(self.delays.lease)
         self._queues: set[str] = set()
-        self._files: set[str] = set()
+        self._uploader = Uploader(self._broker, self.session, self.delays)
         self._forgotten = False
 
     def workers(self) -> list[WorkerInfo]:
@@ -57,11 +57,11 @@ class RedisClient(Client):
         with self._broker.connection() as client:
             batch = self._begin(client)
             for order in orders:
-                queue = queue_key(self._build, order.task.cpu_id)
+                queue = queue_key(order.kind)
                 self._queues.add(queue)
                 # Workers pop from the right.
                 push = batch.rpush if order.urgent else batch.lpush
-                push(queue, encode_order(_without_path(order), queue))
+                push(queue, encode_order(replace(order, task=without_paths(order.task)), queue))
             self._commit(batch)
 
     def receive(self, timeout: float) -> list[Reply]:
@@ -75,19 +75,8 @@ class RedisClient(Client):
         first = [message for _, message in filter(None, woken)]
         return list(filter(None, map(decode_reply, [*(starts or ()), *first, *(rest or ())])))
 
-    def send_files(self, task: Task) -> None:
-        from onnx_light.cases.bundles import pack_bundle
-
-        key = files_key(self.session, task.case.bundle or "")
-        self._files.add(key)
-        with self._broker.connection() as client:
-            if client.pexpire(key, self._lease_ms):
-                return
-            data = b""  # If packing fails, this ends the worker's wait.
-            try:
-                data = pack_bundle(task.case)
-            finally:
-                client.set(key, data, px=self._lease_ms)
+    def send_files(self, task: Task, request: NeedsFiles) -> None:
+        self._uploader.send(request.ticket, request.digest, members_of(task, request.digest))
 
     def survey(self) -> Survey:
         with self._broker.connection() as client:
@@ -108,7 +97,7 @@ class RedisClient(Client):
     def close(self) -> None:
         with suppress(BrokerAwayError), self._broker.connection() as client:
             # Without the lease, workers can add nothing more.
-            client.delete(self._lease, self._replies, self._starts, *self._files)
+            client.delete(self._lease, self._replies, self._starts, *self._uploader.keys())
             self.withdraw()
         self._broker.close()
 
@@ -130,11 +119,3 @@ class RedisClient(Client):
             for message in client.lrange(queue, 0, -1)
             if (ticket := ticket_of_message(message)) and session_of(ticket) == self.session
         ]
-
-
-def _without_path(order: Order) -> Order:
-    """A path on this machine means nothing on another."""
-    if order.task.case.path is None:
-        return order
-    replace = msgspec.structs.replace
-    return replace(order, task=replace(order.task, case=replace(order.task.case, path=None)))

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from onnx_light.records.task import CaseRef
+from onnx_light.records.cpu import WorkerInfo
+from onnx_light.records.task import Task
 from onnx_light.tasks.folder import PoolFolder
 from onnx_light.tasks.messages import Presence, Reply, Started, encode_reply
 
@@ -18,7 +19,8 @@ class Uplink(ABC):
         """The settings that lead Celery to this broker and queue."""
 
     @abstractmethod
-    def announce(self, presence: Presence) -> None: ...
+    def announce(self, beat: int, held: tuple[str, ...]) -> None:
+        """The heartbeat."""
 
     @abstractmethod
     def leave(self) -> None: ...
@@ -28,13 +30,14 @@ class Uplink(ABC):
         """False if the run is gone or out of reach."""
 
     @abstractmethod
-    def localize(self, ticket: str, case: CaseRef) -> CaseRef:
-        """The case as this worker may read it."""
+    def localize(self, ticket: str, task: Task) -> Task:
+        """The task with the paths at which this worker has its files."""
 
 
 class FolderUplink(Uplink):
-    def __init__(self, folder: PoolFolder) -> None:
+    def __init__(self, folder: PoolFolder, worker: WorkerInfo) -> None:
         self._folder = folder
+        self._worker = worker
 
     def celery_settings(self) -> dict[str, Any]:
         return {
@@ -44,8 +47,8 @@ class FolderUplink(Uplink):
             "worker_enable_remote_control": False,
         }
 
-    def announce(self, presence: Presence) -> None:
-        self._folder.write_presence(presence)
+    def announce(self, beat: int, held: tuple[str, ...]) -> None:
+        self._folder.write_presence(Presence(self._worker, beat, held))
 
     def leave(self) -> None:
         self._folder.remove_presence()
@@ -56,5 +59,5 @@ class FolderUplink(Uplink):
         self._folder.replies.put(reply.ticket, encode_reply(reply), ring=ring)
         return True
 
-    def localize(self, ticket: str, case: CaseRef) -> CaseRef:
-        return case
+    def localize(self, ticket: str, task: Task) -> Task:
+        return task

@@ -1,17 +1,16 @@
-"""`workers`: who is alive on a farm."""
+"""`workers`: who is alive on a farm, and what each can run."""
 
 from typing import Any
 
 from onnx_light.cli.console import print_json, print_text, print_warnings
 from onnx_light.cli.options import Broker, Json, require_broker
+from onnx_light.records.wording import printable
 
 __all__ = ["workers"]
 
-_COLUMNS = ("name", "host", "cpu_id", "slots", "busy", "cores", "build")
-
 
 def workers(broker: Broker = None, as_json: Json = False) -> None:
-    """List the live workers of a farm.
+    """List the live workers of a farm, with their runtimes.
 
     \b
     Example:
@@ -21,10 +20,11 @@ def workers(broker: Broker = None, as_json: Json = False) -> None:
 
     import msgspec
 
-    from onnx_light.sweep.roster import incompatibility, worker_warnings
+    from onnx_light.sweep.roster import left_out, unequal_speeds
+    from onnx_light.sweep.suitability import incompatibility
     from onnx_light.tasks.connect import list_workers
 
-    presences = sorted(list_workers(url), key=lambda each: (each.worker.host, each.worker.name))
+    presences = sorted(list_workers(url), key=lambda p: (p.worker.cpu.id, p.worker.host))
     rows = [
         {
             **msgspec.to_builtins(each.worker),
@@ -35,22 +35,38 @@ def workers(broker: Broker = None, as_json: Json = False) -> None:
         }
         for each in presences
     ]
-    print_warnings(worker_warnings([p.worker for p in presences], {row["cpu_id"] for row in rows}))
+    alive = [each.worker for each in presences]
+    print_warnings([*map(printable, left_out(alive, incompatibility) + unequal_speeds(alive))])
     if as_json:
         print_json(rows)
     elif rows:
-        print_text(_table(rows))
+        _print_tables(rows)
     else:
         print_text("No worker is alive. Start one with `onnx-light worker --broker URL`.")
 
 
-def _table(rows: list[dict[str, Any]]) -> str:
-    lines = [list(_COLUMNS), *([_cell(row[column]) for column in _COLUMNS] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+def _print_tables(rows: list[dict[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
 
+    from onnx_light.machine.topology import format_core_list
 
-def _cell(value: object) -> str:
-    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    # Names come from other machines, and must not steer this terminal.
-    return "".join(character if character.isprintable() else "?" for character in text)
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 100
+    for cpu_id in dict.fromkeys(row["cpu_id"] for row in rows):
+        headers = ("worker", "cores", "busy", "plug-ins", "runtimes")
+        table = Table(*(Column(each, overflow="fold") for each in headers), box=None)
+        for row in (row for row in rows if row["cpu_id"] == cpu_id):
+            # Names come from other machines, and must not steer this terminal.
+            # Its own interpreter goes without saying; `python@NAME` shows an environment.
+            runtimes = [f"{k} {v}" for k, v in row["runtimes"].items() if k != "python"]
+            table.add_row(
+                printable(row["name"]),
+                format_core_list(row["cores"]),
+                f"{row['busy']} of {row['slots']}" if row["usable"] else "unusable",
+                "allowed" if row["allow_plugins"] else "no",
+                "\n".join(map(printable, runtimes)),
+            )
+        console.print(printable(cpu_id), style="bold")
+        console.print(table)

@@ -4,9 +4,18 @@ import hashlib
 import os
 import platform
 import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
-from onnx_light.machine.topology import SYSFS_CPUS, numa_node, read_text, siblings
+from onnx_light.machine.core_kinds import (
+    SYSFS_CPUS,
+    cache_sizes,
+    core_kinds,
+    online_cores,
+    read_text,
+)
+from onnx_light.machine.topology import allowed_cores, numa_node, siblings, split_into_slots
 from onnx_light.records.cpu import CpuDescriptor
 
 __all__ = ["describe_cpu"]
@@ -15,23 +24,34 @@ _CPUINFO = Path("/proc/cpuinfo")
 # Clouds report many generations under one name, and Arm reports no name at all.
 _MODEL_KEYS = ("cpu family", "model", "CPU implementer", "CPU part")
 _FILLER_WORDS = re.compile(r"\((r|tm)\)|@.*|\b(cpu|processor|\d+-core)\b")
-_SIZE_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30}
 
 
 def describe_cpu(
-    isa: str, threads: int, sysfs: Path = SYSFS_CPUS, cpuinfo: Path = _CPUINFO
+    isa: str,
+    threads: int,
+    sysfs: Path = SYSFS_CPUS,
+    cpuinfo: Path = _CPUINFO,
+    *,
+    cores: Sequence[int] = (),
 ) -> CpuDescriptor:
-    """Hosts with equal CPUs get equal ids, however many cores each has."""
+    """Of a slot on `cores`; by default, of the slot that a run would get here.
+
+    Equal slots on equal CPUs get equal ids, however many cores each host has.
+    """
+    if not cores and 1 <= threads <= len(allowed_cores()):
+        cores = split_into_slots(allowed_cores(), threads, sysfs)[0]
     info = _first_processor(cpuinfo)
     architecture = platform.machine()
     model_numbers = [info[key] for key in _MODEL_KEYS if key in info]
     model_name = info.get("model name") or " ".join([architecture, *model_numbers])
-    caches = _cache_sizes(sysfs)
-    identity = repr((model_name, model_numbers, architecture, sorted(caches.items())))
+    identity = repr(
+        (model_name, model_numbers, architecture, sorted(cache_sizes(0, sysfs).items()))
+    )
     digest = hashlib.sha256(identity.encode()).hexdigest()[:6]
-    online = _online_cores(sysfs)
+    online = online_cores(sysfs) or list(range(os.cpu_count() or 1))
+    caches = cache_sizes(cores[0] if cores else 0, sysfs) or cache_sizes(0, sysfs)
     return CpuDescriptor(
-        id=f"{_slug(model_name)}-{digest}-{isa}-{threads}t",
+        id=f"{_slug(model_name)}-{digest}-{isa}-{threads}t{_layout(cores, sysfs)}",
         model_name=model_name,
         vendor=info.get("vendor_id") or info.get("CPU implementer") or "unknown",
         architecture=architecture,
@@ -54,22 +74,14 @@ def _first_processor(cpuinfo: Path) -> dict[str, str]:
     return {key.strip(): " ".join(value.split()) for key, _, value in fields}
 
 
-def _online_cores(sysfs: Path) -> list[int]:
-    # The kernel removes the topology folder of a core that is offline.
-    folders = sysfs.glob("cpu[0-9]*/topology")
-    found = [int(folder.parent.name.removeprefix("cpu")) for folder in folders]
-    return found or list(range(os.cpu_count() or 1))
-
-
-def _cache_sizes(sysfs: Path) -> dict[int, int]:
-    """Bytes of data cache by level."""
-    sizes = {}
-    for index in sysfs.glob("cpu0/cache/index*"):
-        size = re.fullmatch(r"(\d+)([KMG]?)", read_text(index / "size"))
-        level = read_text(index / "level")
-        if size and level.isdigit() and read_text(index / "type") != "Instruction":
-            sizes[int(level)] = int(size[1]) * _SIZE_UNITS[size[2]]
-    return sizes
+def _layout(cores: Sequence[int], sysfs: Path) -> str:
+    """Such as `-4c` for threads that share four physical cores, or `-2big-2little`."""
+    kinds = core_kinds(sysfs)
+    physical = {siblings(core, sysfs)[0] for core in cores}
+    if len(kinds.groups) > 1:
+        counts = sorted(Counter(map(kinds.rank, physical)).items())
+        return "".join(f"-{count}{kinds.name(rank)}" for rank, count in counts)
+    return f"-{len(physical)}c" if len(physical) < len(cores) else ""
 
 
 def _slug(model_name: str) -> str:

@@ -1,9 +1,12 @@
 """What this host can say about itself as a worker."""
 
+import hashlib
 import platform
 import socket
 from collections.abc import Sequence
+from functools import cache
 from importlib import metadata
+from pathlib import Path
 
 import msgspec
 
@@ -12,15 +15,42 @@ from onnx_light.records.cpu import WorkerInfo, schema_key
 from onnx_light.records.task import PROTOCOL_VERSION
 from onnx_light.runtime.build import build_id
 from onnx_light.runtime.registry import resolve_isa
-from onnx_light.runtime.tuning_cache import cached_tuning
+from onnx_light.runtime.tuning_cache import CachePath, cached_tuning
 
-__all__ = ["describe_worker", "package_versions", "resolve_isa", "with_current_tuning"]
+__all__ = [
+    "describe_worker",
+    "harness_id",
+    "package_versions",
+    "resolve_isa",
+    "with_current_tuning",
+]
 
 _PACKAGES = ("onnx-light-farm", "onnx", "numpy", "celery", "onnxruntime")
+# The packages whose code decides what a worker measures, or how it says so.
+_HARNESS = (
+    "adapters",
+    "cases",
+    "machine",
+    "measure",
+    "records",
+    "runtime",
+    "tasks",
+    "verification",
+)
+
+
+@cache
+def harness_id() -> str:
+    """As `build_id` is to the kernels: a change to the lowering changes times just as much."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for path in sorted(path for name in _HARNESS for path in (package / name).rglob("[!.]*.py")):
+        # A checkout may have other line ends than a wheel.
+        digest.update(path.name.encode() + path.read_bytes().replace(b"\r", b""))
+    return digest.hexdigest()[:16]
 
 
 def package_versions() -> dict[str, str]:
-    versions = {"build": build_id(), "python": platform.python_version()}
+    versions = {"build": build_id(), "harness": harness_id(), "python": platform.python_version()}
     for package in _PACKAGES:
         try:
             versions[package] = metadata.version(package)
@@ -29,31 +59,21 @@ def package_versions() -> dict[str, str]:
     return versions
 
 
-def describe_worker(
-    name: str, slots: Sequence[tuple[int, ...]], isa: str, *, probe: bool
-) -> WorkerInfo:
-    cpu = describe_cpu(isa, threads=len(slots[0]))
-    probe_seconds = None
-    if probe:
-        from onnx_light.measure.probe import probe_speed
-
-        probe_seconds = probe_speed(slots[0], isa, cpu.id)
-    worker = WorkerInfo(
+def describe_worker(name: str, slots: Sequence[tuple[int, ...]], isa: str) -> WorkerInfo:
+    return WorkerInfo(
         name=name,
         host=socket.gethostname(),
-        cpu=cpu,
+        cpu=describe_cpu(isa, len(slots[0]), cores=slots[0]),
         slots=len(slots),
         cores=tuple(sorted(core for slot in slots for core in slot)),
         protocol=PROTOCOL_VERSION,
         versions=package_versions(),
-        probe_seconds=probe_seconds,
     )
-    return with_current_tuning(worker)
 
 
-def with_current_tuning(worker: WorkerInfo) -> WorkerInfo:
+def with_current_tuning(worker: WorkerInfo, path: CachePath = None) -> WorkerInfo:
     """Read the tuning cache again. Cheap enough for every heartbeat."""
     warnings: list[str] = []
-    cached = cached_tuning(worker.cpu, warn=warnings.append)
+    cached = cached_tuning(worker.cpu, path, warn=warnings.append)
     tuning = {schema_key(*key): dict(values) for key, values in cached.items()}
     return msgspec.structs.replace(worker, cached_tuning=tuning, warnings=tuple(warnings))

@@ -11,14 +11,15 @@ import time
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import lru_cache
+from itertools import cycle
 
 import psutil
 
 from onnx_light.machine.memory import available_bytes
+from onnx_light.machine.topology import isolated_cores
 
 __all__ = [
-    "CAN_PIN",
     "adopt_orphans",
     "confine",
     "cores_in_use",
@@ -26,9 +27,8 @@ __all__ = [
     "die_with_parent",
     "memory_limit",
     "pinned",
+    "spread_threads",
 ]
-
-CAN_PIN = sys.platform == "linux"
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -40,8 +40,7 @@ _RESET_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGPIPE, signal
 
 
 def die_with_parent(parent_pid: int) -> None:
-    if sys.platform == "linux":
-        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     # The parent may have died before the request was in place.
     if os.getppid() != parent_pid:
         os._exit(1)
@@ -49,8 +48,7 @@ def die_with_parent(parent_pid: int) -> None:
 
 def adopt_orphans() -> None:
     """Become the parent of every descendant whose own parent dies."""
-    if sys.platform == "linux":
-        _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def detach(parent_pid: int, keep_open: Collection[int]) -> None:
@@ -72,55 +70,60 @@ def detach(parent_pid: int, keep_open: Collection[int]) -> None:
     os.dup2(null, 0)
     os.dup2(null, 1)
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-    first = 3
-    for kept in sorted(keep_open):
-        os.closerange(first, kept)
-        first = kept + 1
-    os.closerange(first, os.sysconf("SC_OPEN_MAX"))
+    # Not os.closerange, which on some builds makes a call for each number up to the limit.
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        if descriptor > 2 and descriptor not in keep_open:
+            _libc.close(descriptor)
 
 
 @contextmanager
 def pinned(cores: Sequence[int]) -> Iterator[None]:
     """A process forked in here is born on `cores`, and all its threads stay there."""
-    if not CAN_PIN:
-        yield
-        return
-    process = _this_process(os.getpid())
-    before = process.cpu_affinity()
-    process.cpu_affinity(list(cores))
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
     try:
         yield
     finally:
-        process.cpu_affinity(before)
+        os.sched_setaffinity(0, before)
 
 
-def memory_limit() -> int | None:
+def spread_threads(pid: int, cores: Sequence[int]) -> None:
+    """On isolated cores, where all threads stay on their creator's, give each helper its own."""
+    if len(cores) < 2 or isolated_cores().isdisjoint(cores):
+        return
+    process = psutil.Process(pid)
+    free = [core for core in cores if core != process.cpu_num()]
+    # The busiest first: runtimes also keep threads that only sleep.
+    threads = sorted(process.threads(), key=lambda t: t.user_time + t.system_time, reverse=True)
+    for helper, core in zip([t.id for t in threads if t.id != pid], cycle(free)):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(helper, [core])
+
+
+def memory_limit(sharers: int = 1) -> int:
     """The data size at which a fork of this process should fail rather than burden the host."""
-    return _memory_limit_at(int(time.monotonic())) if CAN_PIN else None
+    own, available = _memory_at(int(time.monotonic()))
+    return own + int(available * _MEMORY_SHARE / sharers)
 
 
 @lru_cache(maxsize=1)
-def _memory_limit_at(second: int) -> int:
+def _memory_at(second: int) -> tuple[int, int]:
     """Once a second is often enough to read /proc."""
-    own = _this_process(os.getpid()).memory_info().data
-    return own + int(available_bytes() * _MEMORY_SHARE)
+    return psutil.Process().memory_info().data, available_bytes()
 
 
-def confine(data_bytes: int | None) -> None:
+def confine(data_bytes: int) -> None:
     """Make an absurd allocation fail in this process, and not elsewhere."""
     # Dumping core can take longer than the time limit, and would turn a crash into a timeout.
     _lower_limit(resource.RLIMIT_CORE, 0)
-    if data_bytes is not None:
-        _lower_limit(resource.RLIMIT_DATA, data_bytes)
-        with suppress(OSError):
-            os.write(score := os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
-            os.close(score)
+    _lower_limit(resource.RLIMIT_DATA, data_bytes)
+    with suppress(OSError):
+        os.write(score := os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
+        os.close(score)
 
 
 def cores_in_use() -> list[int]:
     """Every core on which some thread of this process may run, as the kernel tells it."""
-    if not CAN_PIN:
-        return []
     cores: set[int] = set()
     for thread in os.listdir("/proc/self/task"):
         with suppress(ProcessLookupError):
@@ -132,8 +135,3 @@ def _lower_limit(kind: int, value: int) -> None:
     soft, hard = resource.getrlimit(kind)
     if soft == resource.RLIM_INFINITY or value < soft:
         resource.setrlimit(kind, (value, hard))
-
-
-@cache
-def _this_process(pid: int) -> psutil.Process:
-    return psutil.Process(pid)

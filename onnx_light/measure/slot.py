@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from onnx_light.machine.topology import split_into_slots
 from onnx_light.records.cpu import CpuDescriptor
 
 __all__ = ["Slot"]
@@ -18,7 +19,10 @@ class Slot:
     allow_plugins: bool = False
     # Further descriptors, by id, that it serves with some of its cores while holding them all.
     narrower: Mapping[str, CpuDescriptor] = field(default_factory=dict)
+    # How many slots share the memory.
+    sharers: int = 1
 
     def serving(self, cpu_id: str) -> "Slot":
-        cpu = self.narrower.get(cpu_id)
-        return replace(self, cores=self.cores[: cpu.threads], isa=cpu.isa) if cpu else self
+        if (cpu := self.narrower.get(cpu_id)) is None:
+            return self
+        return replace(self, cores=split_into_slots(self.cores, cpu.threads)[0], isa=cpu.isa)

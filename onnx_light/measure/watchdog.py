@@ -31,7 +31,7 @@ def measure_in_fresh_process(
     """The trials' measurements, and the model if the task asked for it."""
     with closing(Journal()) as journal:
         # Asked here, because every page that the child touches has to be copied.
-        data_bytes = memory_limit()
+        data_bytes = memory_limit(slot.sharers)
         ended, alive = os.pipe()
         parent, started = os.getpid(), time.monotonic()
         try:
@@ -73,7 +73,7 @@ def measure_in_fresh_process(
     return entry.measurements, entry.model
 
 
-def _child(phases: Phases, parent: int, alive: int, data_bytes: int | None) -> NoReturn:
+def _child(phases: Phases, parent: int, alive: int, data_bytes: int) -> NoReturn:
     code = 1
     try:
         detach(parent, keep_open=(alive, phases.journal.descriptor))

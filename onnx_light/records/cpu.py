@@ -1,8 +1,15 @@
 """The hardware that measures, and the workers that offer it."""
 
+import hashlib
+
+import msgspec
 from msgspec import Struct
 
-__all__ = ["CpuDescriptor", "WorkerInfo", "schema_key"]
+__all__ = ["PLUGINS", "TUNING", "CpuDescriptor", "WorkerInfo", "runtime_key", "schema_key"]
+
+# Two of a worker's traits. The others are named after packages and runtimes.
+PLUGINS = "--allow-plugins"
+TUNING = "tuning cache"
 
 
 class CpuDescriptor(Struct, frozen=True, kw_only=True):
@@ -33,8 +40,11 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     slots: int
     cores: tuple[int, ...]
     protocol: int
-    # Package versions, and `build`: the hash of the kernels' source.
+    # Package versions, and the hashes of our source: `build` of the C++, `harness` of the Python.
     versions: dict[str, str]
+    # The version of each runtime that it has, by `runtime_key`.
+    runtimes: dict[str, str] = {}
+    allow_plugins: bool = False
     # Values from the host's tuning cache, by `schema_key`; the rest are compiled defaults.
     cached_tuning: dict[str, dict[str, int]] = {}
     # The time of one fixed piece of work, to tell apart hosts that claim the same descriptor.
@@ -42,6 +52,26 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     # About its tuning cache: damage, or entries that do not apply.
     warnings: tuple[str, ...] = ()
 
+    @property
+    def traits(self) -> dict[str, str]:
+        """What a run may need of it, or need to be the same on all workers of a descriptor."""
+        common = {"onnx": self.versions.get("onnx", ""), TUNING: _digest(self.cached_tuning)}
+        return self.runtimes | common | ({PLUGINS: "on"} if self.allow_plugins else {})
+
+    @property
+    def kind(self) -> str:
+        """Workers of one kind can stand in for each other in any run, and so share a queue."""
+        code = self.protocol, self.versions.get("build"), self.versions.get("harness")
+        return f"{self.cpu.id}:{_digest((code, self.traits))}"
+
+
+def runtime_key(name: str, environment: str | None) -> str:
+    return f"{name}@{environment}" if environment else name
+
 
 def schema_key(kernel: str, element_type: str) -> str:
     return f"{kernel}/{element_type}"
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:12]

@@ -1,8 +1,9 @@
 """What travels to a worker, and what comes back."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from onnx_light.records.farm import Attachment, Digest
 from onnx_light.records.profile import Peak, Step
@@ -120,6 +121,13 @@ class Runtime(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def brings_code(self) -> bool:
         return self.source is not None or bool(self.plugins)
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return self.plugins
+
+    def with_attachments(self, change: Callable[[Attachment], Attachment]) -> "Runtime":
+        return structs.replace(self, plugins=tuple(map(change, self.plugins)))
 
     @property
     def requirement(self) -> str | None:

@@ -4,7 +4,7 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -65,7 +65,10 @@ def find_run(name: str) -> str:
 def start_run(plan: RunPlan) -> Iterator[RunStore]:
     folder = _runs_folder() / plan.run_id
     try:
-        folder.mkdir(parents=True)
+        folder.mkdir(0o700, parents=True)
+        # Also hides the runs that earlier releases left open to all.
+        with suppress(PermissionError):
+            folder.parent.chmod(0o700)
         lock = _take_lock(plan.run_id)
         store = RunStore.create(folder / _FILE_NAME, plan)
     except (OSError, sqlite3.Error) as error:

@@ -23,7 +23,7 @@ class Collector:
         self.plan = store.plan
         self.findings = store.findings
         self._store = store
-        self._dispatcher = Dispatcher(client, self.warn)
+        self._dispatcher = Dispatcher(client, self.warn, self.plan.targets)
         self._observer = observer
         self._saved_models = set(store.models())
 
@@ -72,8 +72,7 @@ class Collector:
         for result in results:
             if result.model and self._wants_model(cell := result.measurements[0].cell):
                 self._save_model(cell.case, result.model)
-        if results:
-            self._store.add(m for result in results for m in result.measurements)
+        self._store.add(m for result in results for m in result.measurements)
 
     def _save_model(self, case: str, model: bytes) -> None:
         path = Path(self.plan.options.save_models or "", model_file_name(case))

@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from onnx_light.errors import FarmError, IncompleteError
+from onnx_light.records.cpu import WorkerInfo
+from onnx_light.records.run import Target
 from onnx_light.records.task import Task, TaskResult
 from onnx_light.sweep.flights import MAXIMUM_TRIES, Flight, Lane
-from onnx_light.sweep.roster import incompatibility, worker_warnings
+from onnx_light.sweep.roster import left_out, unequal_speeds
+from onnx_light.sweep.suitability import difference, incompatibility
 from onnx_light.tasks.client import BrokerAwayError, Client, Survey
 from onnx_light.tasks.delays import WAIT_VARIABLE
-from onnx_light.tasks.messages import Failed, Finished, Lost, NeedsFiles, Reply, Started
+from onnx_light.tasks.messages import Failed, Finished, Lost, NeedsFiles, Presence, Reply, Started
 
 __all__ = ["Dispatcher"]
 
@@ -25,16 +28,20 @@ _MAXIMUM_DELIVERIES = 20
 
 
 class Dispatcher:
-    def __init__(self, client: Client, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, client: Client, warn: Callable[[str], None], targets: Iterable[Target] = ()
+    ) -> None:
         self._client = client
         self._warn = warn
+        # The embedded pool is the only worker there is, and takes its tuning from the tasks.
+        self._traits = {target.cpu.id: target.traits for target in targets if client.is_farm}
 
     def run(self, tasks: Mapping[str, Iterable[Task]]) -> Iterator[list[TaskResult]]:
         """Send each descriptor's tasks, lazily and in order, and yield results as they arrive.
 
         Batches may be empty. Raises IncompleteError when broker or workers stay away.
         """
-        dispatch = _Dispatch(self._client, self._warn, tasks)
+        dispatch = _Dispatch(self._client, self._warn, self._traits, tasks)
         try:
             while not dispatch.is_done:
                 yield dispatch.step()
@@ -48,18 +55,23 @@ class _Dispatch:
     """The state of one call of `Dispatcher.run`."""
 
     def __init__(
-        self, client: Client, warn: Callable[[str], None], tasks: Mapping[str, Iterable[Task]]
+        self,
+        client: Client,
+        warn: Callable[[str], None],
+        traits: Mapping[str, Mapping[str, str]],
+        tasks: Mapping[str, Iterable[Task]],
     ) -> None:
         self._client = client
         self._delays = client.delays
         self._warn = warn
+        self._traits = traits
         self._lanes = {cpu_id: Lane(cpu_id, each) for cpu_id, each in tasks.items()}
         self._by_ticket: dict[str, Flight] = {}
         self._results: list[TaskResult] = []
         self._check_at = 0.0
         self._away_since: float | None = None
-        self._worker_names: set[str] | None = None
-        self._known_warnings: set[str] = set()
+        # Why each worker that has been seen is left out, or None.
+        self._seen: dict[str, str | None] | None = None
         self._fatal: IncompleteError | None = None
 
     @property
@@ -89,7 +101,9 @@ class _Dispatch:
         orders = []
         for lane in self._lanes.values():
             for flight in lane.departures():
-                order = self._client.new_order(flight.task, urgent=bool(flight.tickets))
+                order = self._client.new_order(
+                    flight.task, flight.kind, urgent=bool(flight.tickets)
+                )
                 flight.deliver(order.ticket)
                 self._by_ticket[order.ticket] = flight
                 orders.append(order)
@@ -98,7 +112,13 @@ class _Dispatch:
             self._client.submit(orders)
 
     def _receive(self, timeout: float) -> None:
+        asked = set()
         for reply in self._client.receive(timeout):
+            if isinstance(reply, NeedsFiles):
+                # Requests pile up during a long upload.
+                if reply in asked:
+                    continue
+                asked.add(reply)
             if flight := self._by_ticket.get(reply.ticket):
                 self._lanes[flight.task.cpu_id].idle_since = None
                 self._handle(reply, flight)
@@ -114,19 +134,19 @@ class _Dispatch:
             case Failed(reason=reason):
                 self._finish(flight, flight.failure("error", reason))
             case NeedsFiles():
-                self._send_files(flight)
+                self._send_files(flight, reply)
             case Started(worker=worker) if is_current:
                 flight.worker = worker
             case Lost(reason=reason) if is_current:
                 self._count_loss(flight, reason)
 
-    def _send_files(self, flight: Flight) -> None:
+    def _send_files(self, flight: Flight, request: NeedsFiles) -> None:
         try:
-            self._client.send_files(flight.task)
+            self._client.send_files(flight.task, request)
         except BrokerAwayError:
             pass  # The worker asks again, and the replies after this one are still wanted.
         except (FarmError, OSError) as error:
-            self._finish(flight, flight.failure("error", f"Cannot send its files: {error}"))
+            self._finish(flight, flight.failure("error", str(error)))
 
     def _finish(self, flight: Flight, result: TaskResult) -> None:
         self._lanes[flight.task.cpu_id].land(flight)
@@ -148,12 +168,11 @@ class _Dispatch:
         self._receive(0)
         now = time.monotonic()
         self._check_at = now + self._delays.check
-        self._warn_of_newcomers(survey)
-        usable = [each for each in survey.workers if not incompatibility(each.worker)]
+        usable = self._admit(survey)
         lanes = [lane for lane in self._lanes.values() if not lane.is_done]
         for lane in lanes:
             had_workers = bool(lane.workers)
-            lane.workers = [each for each in usable if each.worker.cpu.id == lane.cpu_id]
+            lane.staff([each for each in usable if each.worker.cpu.id == lane.cpu_id])
             if had_workers and not lane.workers and not survey.forgotten:
                 self._warn(f"No worker of {lane.cpu_id} is left. {self._waiting()}")
                 lane.idle_since = now
@@ -164,12 +183,17 @@ class _Dispatch:
             raise IncompleteError(" ".join(map(self._explain_stall, stalled)))
 
     def _find_lost(self, lane: Lane, survey: Survey, now: float) -> None:
-        present = survey.queued.union(*(each.held for each in lane.workers))
-        beats = {each.worker.name: each.beat for each in lane.workers}
+        # One that was left out since still finishes what it holds.
+        workers = [each for each in survey.workers if each.worker.cpu.id == lane.cpu_id]
+        held = {ticket for each in workers for ticket in each.held}
+        beats = {each.worker.name: each.beat for each in workers}
         for flight in sorted(lane.flying, key=lambda flight: flight.task.id):
             if survey.forgotten:
                 flight.worker = None
-            if flight.tickets[-1] in present:
+            # In the queue of a kind that has died out, it would wait while others could take it.
+            stranded = lane.windows and flight.kind not in lane.windows
+            ticket = flight.tickets[-1]
+            if ticket in held or (ticket in survey.queued and not stranded):
                 flight.sighted()
             elif flight.stays_missing(beats, now, patience=2 * self._delays.heartbeat):
                 self._send_again(lane, flight)
@@ -221,13 +245,19 @@ class _Dispatch:
     def _waiting(self) -> str:
         return f"Waiting up to {self._delays.wait:g} s ({WAIT_VARIABLE})."
 
-    def _warn_of_newcomers(self, survey: Survey) -> None:
-        """Say of workers that join mid-run what the roster would have said."""
+    def _admit(self, survey: Survey) -> list[Presence]:
+        """Those that may serve. Says of newcomers, and of changes, what the roster would have."""
         workers = [presence.worker for presence in survey.workers]
-        names = {worker.name for worker in workers}
-        if self._worker_names is None or names - self._worker_names:
-            for warning in worker_warnings(workers, self._lanes):
-                if self._worker_names is not None and warning not in self._known_warnings:
-                    self._warn(warning)
-                self._known_warnings.add(warning)
-        self._worker_names = names | (self._worker_names or set())
+        reasons = {worker.name: self._objection(worker) for worker in workers}
+        usable = [each for each in survey.workers if not reasons[each.worker.name]]
+        if self._seen is not None:
+            news = [each for each in workers if self._seen.get(each.name, "") != reasons[each.name]]
+            grown = {each.cpu.id for each in news if not reasons[each.name]} & self._lanes.keys()
+            speeds = unequal_speeds(each.worker for each in usable if each.worker.cpu.id in grown)
+            for warning in left_out(news, self._objection) + speeds:
+                self._warn(warning)
+        self._seen = (self._seen or {}) | reasons
+        return usable
+
+    def _objection(self, worker: WorkerInfo) -> str | None:
+        return incompatibility(worker) or difference(worker, self._traits.get(worker.cpu.id, {}))

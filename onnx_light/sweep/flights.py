@@ -1,6 +1,6 @@
 """The tasks of one descriptor that are under way, and the rules for sending them again."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +20,8 @@ class Flight:
     task: Task
     # Of every delivery, as a late result is as good as any. The last is the current one.
     tickets: list[str] = field(default_factory=list)
+    # The kind of worker that the current delivery is for.
+    kind: str = ""
     # Who started the current delivery.
     worker: str | None = None
     losses: int = 0
@@ -70,6 +72,8 @@ class Lane:
     def __init__(self, cpu_id: str, tasks: Iterable[Task]) -> None:
         self.cpu_id = cpu_id
         self.workers: Sequence[Presence] = ()
+        # By kind of worker, as each kind has a queue of its own.
+        self.windows: dict[str, int] = {}
         self.flying: set[Flight] = set()
         # When its workers were first seen to be absent, or to take nothing.
         self.idle_since: float | None = None
@@ -81,12 +85,23 @@ class Lane:
     def is_done(self) -> bool:
         return self._next is None and not self.flying and not self._lost
 
-    def departures(self) -> Iterator[Flight]:
-        """The flights to send now."""
+    def staff(self, workers: Sequence[Presence]) -> None:
         # One task at work and one queued for each slot: enough to leave no slot idle, and so few
         # that cancelling is quick and another user's tasks get their turn.
-        window = 2 * sum(presence.worker.slots for presence in self.workers) + 2
-        while len(self.flying) < window and (flight := self._next_flight()):
+        self.workers, self.windows = workers, {}
+        for worker in (presence.worker for presence in workers):
+            kind = worker.kind
+            self.windows[kind] = self.windows.get(kind, 2) + 2 * worker.slots
+
+    def departures(self) -> Iterator[Flight]:
+        """The flights to send now, each to the kind of worker that has least to do."""
+        load = Counter(flight.kind for flight in self.flying)
+        while self.windows:
+            kind = min(self.windows, key=lambda kind: load[kind] / self.windows[kind])
+            if load[kind] >= self.windows[kind] or not (flight := self._next_flight()):
+                return
+            flight.kind = kind
+            load[kind] += 1
             self.flying.add(flight)
             yield flight
 

@@ -12,7 +12,6 @@ from onnx_light.cases.known_failures import read_known_failures
 from onnx_light.cases.loading import prepare_case
 from onnx_light.cases.selection import require_cases, select_cases
 from onnx_light.errors import UsageError
-from onnx_light.measure.host import package_versions
 from onnx_light.measure.other_build import describe_other_build
 from onnx_light.records.cpu import CpuDescriptor, schema_key
 from onnx_light.records.run import KnownFailure, RunOptions, RunPlan, Target
@@ -39,14 +38,15 @@ class Request:
     cases: tuple[CaseRef, ...]
     tuning: TuningRequest | None = None
     known_failures: tuple[KnownFailure, ...] = ()
-    versions: dict[str, str] = field(default_factory=package_versions)
+    # Beyond those that the workers give.
+    versions: dict[str, str] = field(default_factory=dict)
     collection_seconds: float = 0.0
     warnings: tuple[str, ...] = ()
 
 
 def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
     tuning = parse_tuning(options)
-    versions = package_versions() | peer_versions(options, on_farm=on_farm)
+    versions = peer_versions(options, on_farm=on_farm)
     start = time.perf_counter()
     selection = select_cases(options.query)
     collection_seconds = time.perf_counter() - start
@@ -94,14 +94,20 @@ def make_plan(request: Request, run_id: str, roster: Roster, broker: str | None)
         options=options,
         cases=request.cases,
         targets=tuple(
-            Target(cpu=cpu, limits=_limits(options, cpu), sets=_sets(request.tuning, roster, cpu))
+            Target(
+                cpu=cpu,
+                limits=_limits(options, cpu),
+                sets=_sets(request.tuning, roster, cpu),
+                tuning=roster.cached_tuning[cpu.id],
+                traits=roster.traits[cpu.id],
+            )
             for cpu in roster.cpus
         ),
         tuned=request.tuning.tuned if request.tuning else None,
         labels=checkout_labels() | options.labels,
         known_failures=request.known_failures,
         broker=broker,
-        versions=request.versions,
+        versions=roster.versions | request.versions,
         collection_seconds=request.collection_seconds,
     )
     _check_size(sum(count_grid_tasks(plan, target) for target in plan.targets))

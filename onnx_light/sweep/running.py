@@ -9,8 +9,7 @@ import msgspec
 from onnx_light.errors import ExitCode, IncompleteError, UsageError
 from onnx_light.machine.locks import lock_folder
 from onnx_light.machine.topology import allowed_cores, split_into_slots
-from onnx_light.measure.host import resolve_isa
-from onnx_light.measure.lifetime import CAN_PIN
+from onnx_light.measure.host import harness_id, resolve_isa
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report
 from onnx_light.records.run import RunOptions, RunPlan
@@ -33,8 +32,6 @@ from onnx_light.tasks.connect import PoolOptions, check_broker_url, open_client,
 
 __all__ = ["Context", "resume", "run_request", "run_stages", "sweep"]
 
-_UNPINNED = "This platform cannot pin a process to cores, so times are noisier. Measure on Linux."
-
 
 @dataclass(frozen=True)
 class Context:
@@ -44,6 +41,8 @@ class Context:
     observer: Observer = field(default_factory=Observer)
     # Forking the embedded worker is quick, but only safe in a process without other threads.
     fork: bool = False
+    # For the embedded pool: another file than the usual one.
+    tuning_cache: str | None = None
     started: float = field(default_factory=time.perf_counter)
 
 
@@ -56,14 +55,13 @@ def sweep(options: RunOptions, context: Context) -> Report:
 
 def run_request(request: Request, context: Context) -> Report:
     options, run_id = request.options, new_run_id()
-    warnings = [*request.warnings, *([] if CAN_PIN or context.broker else [_UNPINNED])]
     if options.save_models is not None:
         prepare_model_folder(options.save_models)
     with _connect(run_id, options, context) as client:
         roster = choose_roster(client, options)
         broker = redact(context.broker) if context.broker else None
         with start_run(make_plan(request, run_id, roster, broker)) as store:
-            ending = _collect(store, client, context, warnings + roster.warnings)
+            ending = _collect(store, client, context, [*request.warnings, *roster.warnings])
     return _final_report(run_id, ending)
 
 
@@ -90,7 +88,7 @@ def resume(name: str, context: Context) -> Report:
     else:
         options = _with_pool_of(cpus[0], options, run_id)
     with _connect(run_id, options, context) as client:
-        roster = choose_roster(client, options)
+        roster = choose_roster(client, options, plan.targets)
         _check_same_descriptors(cpus, roster.cpus, run_id)
         with continue_run(run_id) as store:
             ending = _collect(store, client, context, roster.warnings)
@@ -125,6 +123,7 @@ def _connect(run_id: str, options: RunOptions, context: Context) -> AbstractCont
         environments=tuple(r.environment for r in options.runtimes if r.environment),
         fork=context.fork,
         narrower=tuple(narrower),
+        tuning_cache=context.tuning_cache,
     )
     return open_client(run_id, context.broker or None, pool)
 
@@ -178,8 +177,10 @@ def _final_report(run_id: str, ending: tuple[ExitCode, str] | None) -> Report:
 
 
 def _check_same_builds(plan: RunPlan, context: Context) -> None:
-    now = {"build": build_id()} | peer_versions(plan.options, on_farm=bool(context.broker))
-    for name in ("build", "other.build"):
+    now = {"build": build_id(), "harness": harness_id()} | peer_versions(
+        plan.options, on_farm=bool(context.broker)
+    )
+    for name in ("build", "harness", "other.build"):
         if now.get(name) != plan.versions.get(name):
             raise UsageError(
                 f"The kernels changed since run {plan.run_id} ({name} {plan.versions.get(name)}, "

@@ -1,17 +1,14 @@
 import hashlib
+import os
 import shutil
+import time
+from pathlib import Path
 
 import msgspec
 import pytest
 
-from onnx_light.cases import bundles
-from onnx_light.cases.bundles import (
-    check_bundle_sizes,
-    has_bundle,
-    localize,
-    pack_bundle,
-    store_bundle,
-)
+from onnx_light.cases.bundles import attach, check_bundle_sizes, members, packing
+from onnx_light.cases.bundles.cache import drop_unused_bundles, obtain_bundle
 from onnx_light.cases.corpus.manifest import hash_files
 from onnx_light.cases.discovery import path_of
 from onnx_light.cases.identity import case_hash
@@ -19,6 +16,7 @@ from onnx_light.cases.layout import CaseError
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.selection import select_cases
 from onnx_light.errors import UsageError
+from onnx_light.records.farm import Attachment
 from onnx_light.records.run import CaseQuery
 from support.own_cases import floats, save_model, snapshot, weighted_model, write_abs_case
 
@@ -26,6 +24,7 @@ from support.own_cases import floats, save_model, snapshot, weighted_model, writ
 @pytest.fixture
 def source(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(packing, "PIECE_BYTES", 16)
     return tmp_path / "source"
 
 
@@ -33,9 +32,19 @@ def refs_in(folder):
     return select_cases(CaseQuery(paths=(str(folder),))).cases
 
 
+def pieces(ref):
+    return packing.pack(members.case_members(path_of(ref)), ref.bundle)
+
+
 def send(ref):
-    store_bundle(ref.bundle, pack_bundle(ref))
-    return localize(ref)
+    return msgspec.structs.replace(ref, path=str(obtain_bundle(ref.bundle, lambda: pieces(ref))))
+
+
+def has_bundle(digest):
+    try:
+        return bool(obtain_bundle(digest, lambda: iter([])))
+    except CaseError:
+        return False
 
 
 def test_cases_are_the_same_after_the_journey_and_stray_files_stay_behind(source):
@@ -59,8 +68,8 @@ def test_the_hash_follows_the_content_and_not_the_place(source):
     a, b, c = refs_in(source)
     assert a.bundle == b.bundle != c.bundle
     (source / "a" / "data.json").write_text("{}")
-    with pytest.raises(UsageError, match="have changed"):
-        pack_bundle(a)
+    with pytest.raises(CaseError, match="have changed"):
+        send(a)
 
 
 def test_a_corrupt_case_fails_on_the_worker_as_it_does_at_home(source):
@@ -79,25 +88,50 @@ def test_a_damaged_copy_is_noticed_and_replaced(source):
 
 def test_content_with_another_hash_is_refused(source):
     (ref,) = refs_in(write_abs_case(source))
-    for data in pack_bundle(ref)[:-1], pack_bundle(ref).replace(b"Abs", b"Neg"):
+    whole = list(pieces(ref))
+    for damaged in whole[:-1], whole[1:], [*whole[:-1], whole[-1].swapcase() + b"x"]:
         with pytest.raises(CaseError, match="damaged"):
-            store_bundle(ref.bundle, data)
+            obtain_bundle(ref.bundle, damaged.__iter__)
     assert not has_bundle(ref.bundle)
 
 
 @pytest.mark.parametrize("name", ["../out", "a/../../out", "{tmp}/out"])
 def test_a_path_outside_the_bundle_is_refused(source, tmp_path, name):
     name = name.format(tmp=tmp_path)
-    data = msgspec.msgpack.encode({"version": 1, "files": {name.encode(): b""}})
+    listing = msgspec.msgpack.encode({name.encode(): 0})
     with pytest.raises(CaseError, match="outside its folder"):
-        store_bundle(hash_files({name: hashlib.sha256().digest()}), data)
-    assert not snapshot(tmp_path)
+        obtain_bundle(hash_files({name: hashlib.sha256().digest()}), [listing].__iter__)
+    assert not list(tmp_path.rglob("out"))
 
 
-@pytest.mark.parametrize(("limit", "words"), [("BUNDLE", "per case"), ("RUN", "per run")])
-def test_sizes_past_the_limits_are_refused(source, monkeypatch, limit, words):
-    refs = refs_in(write_abs_case(source))
-    check_bundle_sizes(refs)
-    monkeypatch.setattr(bundles, f"MAX_{limit}_BYTES", 50)
-    with pytest.raises(UsageError, match=words):
-        check_bundle_sizes(refs)
+def test_a_case_past_the_limit_is_refused(source, monkeypatch):
+    check_bundle_sizes(refs_in(write_abs_case(source)))
+    monkeypatch.setattr(members, "MAX_BUNDLE_BYTES", 50)
+    with pytest.raises(UsageError, match="per case"):
+        check_bundle_sizes(refs_in(source))
+
+
+def test_copies_are_private_and_expire_when_unused(source, tmp_path):
+    write_abs_case(source / "a", (1, 2, 3)), write_abs_case(source / "b", (1, 2, 4))
+    old, used = map(send, refs_in(source))
+    root = tmp_path / "cache/onnx-light/bundles"
+    assert {path.stat().st_mode & 0o777 for path in [root, *root.rglob("*")]} == {0o600, 0o700}
+    for ref in old, used:
+        os.utime(root / ref.bundle, (0, time.time() - 15 * 24 * 3600))
+    assert has_bundle(used.bundle)
+    drop_unused_bundles()
+    assert [path.name for path in root.iterdir()] == [used.bundle]
+
+
+def test_an_attachment_stays_as_it_was_when_its_original_changes(source, tmp_path):
+    (original := tmp_path / "my kernel.cpp").write_text("first")
+    first = attach(original)
+    original.write_text("second")
+    assert (first.name, Path(first.path).read_text()) == ("my kernel.cpp", "first")
+    assert attach(original).digest != first.digest
+
+
+@pytest.mark.parametrize("name", ["", ".", "..", "../x", "/bin/sh"])
+def test_an_attachment_in_a_message_cannot_name_another_file(name):
+    with pytest.raises(msgspec.ValidationError):
+        msgspec.convert({"name": name, "digest": "0" * 64}, Attachment)

@@ -1,6 +1,7 @@
 """Celery's own tools work against a worker, and each of its internals that we lean on holds."""
 
 import inspect
+import os
 import subprocess
 import sys
 import time
@@ -19,7 +20,7 @@ from kombu.transport import virtual
 from onnx_light.sweep.dispatch import Dispatcher
 from onnx_light.tasks.connect import PoolOptions, open_client
 from onnx_light.tasks.messages import Finished, Lost
-from support.farm import Farm, cores_taken, faulty_command, make_task
+from support.farm import Farm, cores_taken, faulty_command, make_task, new_order
 from support.processes import wait_for
 from support.redis_server import RedisServer
 
@@ -59,8 +60,8 @@ def outcome(client):
 
 
 def submit_with_limit(client, task, time_limit):
-    order = client.new_order(task)
-    client.submit([type(order)(order.ticket, task, time_limit)])
+    order = new_order(client, task)
+    client.submit([type(order)(order.ticket, task, order.kind, time_limit)])
 
 
 @pytest.mark.parametrize(
@@ -76,6 +77,7 @@ def submit_with_limit(client, task, time_limit):
         (Worker, "install_platform_tweaks", "worker"),
         (kombu_redis.Channel, "_connparams", "asynchronous"),
         (kombu_redis.Channel, "_brpop_read", "options"),
+        (kombu_redis.Channel, "_q_for_pri", "queue pri"),
         (virtual.Transport, "_deliver", "message queue"),
     ],
 )
@@ -128,22 +130,33 @@ def test_a_task_that_kills_its_pool_process_is_crashed_and_the_worker_lives(clie
 
 
 def test_the_celery_command_inspects_a_busy_worker(farm, client, worker):
-    command = [sys.executable, "-m", "celery", "-b", farm.url, "inspect", "active", "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        "celery",
+        "-A",
+        "onnx_light.tasks.monitor",
+        "inspect",
+        "active",
+    ]
     with cores_taken(worker.locks):
         orders = [
-            client.new_order(make_task(n, worker.info.cpu.id)) for n in range(worker.info.slots)
+            new_order(client, make_task(n, worker.info.cpu.id)) for n in range(worker.info.slots)
         ]
         client.submit(orders)
         worker.wait_until_busy()
         shown = subprocess.run(
-            [*command, "-t", "20", "-d", worker.info.name], capture_output=True, text=True
+            [*command, "--json", "-t", "20", "-d", worker.info.name],
+            env=os.environ | {"ONNX_LIGHT_BROKER": farm.url},
+            capture_output=True,
+            text=True,
         )
     assert orders[0].ticket in shown.stdout, shown.stderr
     assert "onnx_light.measure" in shown.stdout
 
 
 def test_a_monitor_such_as_flower_gets_the_events_of_worker_and_tasks(client, worker, monitor):
-    order, events = client.new_order(make_task(0, worker.info.cpu.id)), {}
+    order, events = new_order(client, make_task(0, worker.info.cpu.id)), {}
 
     def note(event):
         if event["type"] == "worker-heartbeat" and not events:

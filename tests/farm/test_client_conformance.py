@@ -10,7 +10,7 @@ from onnx_light.runtime.build import build_id
 from onnx_light.sweep.dispatch import Dispatcher
 from onnx_light.tasks.connect import PoolOptions, open_client
 from onnx_light.tasks.messages import Failed, Finished, Started
-from support.farm import cores_taken, make_task
+from support.farm import cores_taken, make_task, new_order
 from support.processes import wait_for
 
 
@@ -41,7 +41,7 @@ def worker(client):
 
 
 def submit(client, tasks, **keywords):
-    orders = [client.new_order(task, **keywords) for task in tasks]
+    orders = [new_order(client, task, **keywords) for task in tasks]
     client.submit(orders)
     return [order.ticket for order in orders]
 

@@ -76,7 +76,7 @@ def test_each_descriptor_runs_the_whole_matrix_from_its_own_default(mixed_farm, 
 
 def test_a_filter_picks_descriptors_and_a_foreign_worker_is_named(mixed_farm, sandbox):
     admin = mixed_farm.server.admin
-    future = {"worker": {"name": "next@elsewhere", "host": "elsewhere", "protocol": 2, "cpu": 7}}
+    future = {"worker": {"name": "next@elsewhere", "host": "elsewhere", "protocol": 99, "cpu": 7}}
     admin.set("onnx-light:worker:next@elsewhere", msgspec.json.encode(future))
     admin.sadd("onnx-light:workers", "next@elsewhere")
     try:

@@ -120,7 +120,7 @@ def test_a_result_that_does_not_fit_its_task_is_ignored(farm, spoil):
 def test_files_that_cannot_be_read_make_an_error_row(farm):
     farm.join("a")
     farm.on_start = lambda worker, task: farm.replies.append(
-        NeedsFiles(worker.running[0][0].ticket)
+        NeedsFiles(worker.running[0][0].ticket, "0" * 64)
     )
     assert run(farm, cpu=1) == {"task-0": "error"}
     assert "model.onnx" in farm.results[0].measurements[0].error

@@ -21,7 +21,7 @@ from onnx_light.tasks.connect import PoolOptions, list_workers, open_client
 from onnx_light.tasks.messages import encode_order
 from onnx_light.tasks.redis_broker import queue_key, replies_key
 from support.cli import finish, run_cli, start_cli
-from support.farm import Farm, assert_one_completed_row_each, make_task, selecting
+from support.farm import Farm, assert_one_completed_row_each, make_task, new_order, selecting
 from support.processes import wait_for
 from support.redis_server import RedisServer, make_certificate
 
@@ -112,8 +112,8 @@ class TouchesWhenUnpickled:
 
 def test_malformed_messages_harm_neither_worker_nor_run(staffed_farm, client, tmp_path):
     info, admin = staffed_farm.workers[0].info, staffed_farm.server.admin
-    queue = queue_key(info.versions["build"], info.cpu.id)
-    good = json.loads(encode_order(client.new_order(make_task(0, info.cpu.id)), queue))
+    queue = queue_key(info.kind)
+    good = json.loads(encode_order(new_order(client, make_task(0, info.cpu.id)), queue))
     pickled = pickle.dumps(TouchesWhenUnpickled(tmp_path / "unpickled"))
     variants = [
         *(None, 7, [], {}),
@@ -151,7 +151,7 @@ def test_a_worker_never_reads_a_path_from_a_message(staffed_farm, client, tmp_pa
         task, case=CaseRef(name=str(model), source=source, path=str(model))
     )
     # Past the client, which would take the path out.
-    queue = queue_key(info.versions["build"], info.cpu.id)
+    queue = queue_key(info.kind)
     client.submit = lambda orders: staffed_farm.server.admin.lpush(
         queue, encode_order(*orders, queue)
     )

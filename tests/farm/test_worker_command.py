@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -23,6 +24,10 @@ BROKER = ("--broker", "redis://127.0.0.1:1")
         (("worker", *BROKER, "--cores", "two"), "not a list of cores"),
         (("worker", *BROKER, "--threads", "9000"), "does not fit"),
         (("worker", *BROKER, "--isa", "mmx"), "cannot run --isa mmx"),
+        (("worker", *BROKER, "--env", sys.executable), "is not NAME=PYTHON"),
+        (("worker", *BROKER, "--env", f"a/b={sys.executable}"), "is not NAME=PYTHON"),
+        (("worker", *BROKER, "--env", "old=/no/such/python"), "is not a program"),
+        (("worker", *BROKER, "--env", f"a={sys.executable}", "--env", "a=sh"), "given twice"),
     ],
 )
 def test_bad_usage_is_refused_with_its_cause(arguments, message):
@@ -33,11 +38,10 @@ def test_bad_usage_is_refused_with_its_cause(arguments, message):
 def test_a_worker_prints_only_its_description_is_listed_and_leaves_on_ctrl_c(farm):
     worker = start_cli("worker", "--broker", farm.url, "--json")
     wait_for(lambda: farm.server.keys("onnx-light:worker:*"), seconds=90, what="the worker")
-    header, line = run_cli("workers", "--broker", farm.url).stdout.splitlines()
+    descriptor, _, line, *_ = run_cli("workers", "--broker", farm.url).stdout.splitlines()
     os.killpg(worker.pid, signal.SIGINT)
     described = parse_strictly(finish(worker, expect=130).stdout)
 
-    listed = dict(zip(header.split(), line.split(), strict=True))
-    assert (listed["name"], listed["cpu_id"]) == (described["name"], described["cpu"]["id"])
+    assert (line.split()[0], descriptor) == (described["name"], described["cpu"]["id"])
     assert (described["slots"], described["cpu"]["threads"]) == (1, len(os.sched_getaffinity(0)))
     assert not farm.server.keys("onnx-light:*")

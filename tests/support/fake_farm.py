@@ -1,6 +1,7 @@
 """The real collector and store, over an executor whose timings a test dictates."""
 
 import random
+from types import SimpleNamespace
 
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.run import RunOptions, RunPlan, Target
@@ -49,7 +50,7 @@ class FakeFarm:
         plan = _plan(sets, cases, cpus, RunOptions(**options))
         store = RunStore(path) if path.exists() else RunStore.create(path, plan)
         try:
-            collector = Collector(store, None, Observer())
+            collector = Collector(store, SimpleNamespace(is_farm=False), Observer())
             collector._dispatcher = self
             run_stages(collector)
             store.findings.finished = True

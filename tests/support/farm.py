@@ -47,6 +47,12 @@ def make_task(number, cpu_id, case="test_cc_abs", timeout=60, **fields):
     )
 
 
+def new_order(client, task, **keywords):
+    """For the first worker of the task's descriptor."""
+    kind = next(worker.kind for worker in client.workers() if worker.cpu.id == task.cpu_id)
+    return client.new_order(task, kind, **keywords)
+
+
 def assert_one_completed_row_each(report, cases=CASES):
     assert [(row["name"], row["status"]) for row in report["cases"]] == [
         (case, "completed") for case in sorted(cases)

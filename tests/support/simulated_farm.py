@@ -3,12 +3,15 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+from onnx_light.measure.host import harness_id
 from onnx_light.records.cpu import CpuDescriptor, WorkerInfo
 from onnx_light.records.task import PROTOCOL_VERSION, Measurement, TaskResult
 from onnx_light.runtime.build import build_id
 from onnx_light.tasks.client import BrokerAwayError, Client, Survey
 from onnx_light.tasks.delays import Delays
 from onnx_light.tasks.messages import Finished, Presence, Started
+
+VERSIONS = {"build": build_id(), "harness": harness_id(), "onnx": "1.24"}
 
 
 def worker_info(name, cpu_id="cpu", *, isa="avx2", threads=1, slots=1, **fields):
@@ -22,7 +25,7 @@ def worker_info(name, cpu_id="cpu", *, isa="avx2", threads=1, slots=1, **fields)
         isa=isa,
         threads=threads,
     )
-    usual = {"protocol": PROTOCOL_VERSION, "versions": {"build": build_id()}}
+    usual = {"protocol": PROTOCOL_VERSION, "versions": VERSIONS, "runtimes": {"native": "1"}}
     return WorkerInfo(name=name, host=name, cpu=cpu, slots=slots, cores=(0,), **usual | fields)
 
 
@@ -97,7 +100,7 @@ class SimulatedFarm(Client):
         replies, self.replies = self.replies, []
         return replies
 
-    def send_files(self, task):
+    def send_files(self, task, request):
         raise FileNotFoundError("model.onnx")
 
     def survey(self):
@@ -122,7 +125,7 @@ class SimulatedFarm(Client):
         if self.is_away:
             return
         self.replies += [Finished(order.ticket, self.result_of(order.task)) for order in ended]
-        mine = [order for order in self.queue if order.task.cpu_id == worker.info.cpu.id]
+        mine = [order for order in self.queue if order.kind == worker.info.kind]
         for order in mine[: worker.info.slots - len(worker.running)]:
             self.queue.remove(order)
             self.starts.append(order.task.id)

@@ -3,7 +3,7 @@ import pytest
 
 from onnx_light.errors import UsageError
 from onnx_light.machine.descriptor import describe_cpu
-from onnx_light.runtime.build import build_id
+from onnx_light.measure.host import package_versions
 from onnx_light.store.catalogue import start_run
 from onnx_light.sweep.running import Context, resume
 from support.stored_runs import make_plan
@@ -23,9 +23,7 @@ HERE = describe_cpu("baseline", 1)
     ],
 )
 def test_resume_refuses_to_mix_rows_that_cannot_be_compared(change, message):
-    plan = make_plan(
-        ["test_cc_abs"], **{"cpus": [HERE], "versions": {"build": build_id()}} | change
-    )
+    plan = make_plan(["test_cc_abs"], **{"cpus": [HERE], "versions": package_versions()} | change)
     with start_run(plan):
         pass
     with pytest.raises(UsageError, match=message):
