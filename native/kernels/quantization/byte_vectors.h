@@ -1,0 +1,117 @@
+// Vectors of bytes for *.simd.cpp files: their products, and the way to and from 32-bit lanes.
+#pragma once
+
+#include "kernels/linalg/multiply_add.h"
+
+namespace onnx_light::OL_ISA {
+
+using Shorts = Vec<int16_t>;
+using Words = Vec<uint32_t>;
+inline constexpr int kWords = kLanes<int32_t>;
+
+// Whether this compilation has dot_quads, and whether it has multiply_byte_pairs.
+#if defined(__AVX512F__) || (defined(__AVX2__) && OL_VECTOR_BYTES == 32)
+inline constexpr bool kHasDotQuads = true, kHasBytePairs = true;
+#else
+inline constexpr bool kHasDotQuads = false, kHasBytePairs = false;
+#endif
+
+// Integer sums may be reordered, and GCC then spills the products. This pins the order.
+template <class V>
+OL_INLINE V settled(V sum) {
+#if defined(__x86_64__) && (OL_VECTOR_BYTES < 64 || defined(__AVX512F__))
+  asm("" : "+v"(sum));
+#endif
+  return sum;
+}
+
+// Adds to each lane the four products of its bytes, unsigned in `u` and signed in `s`. Only where
+// has_dot_products() says so: the assembler takes the instruction without the compiler's flag.
+OL_INLINE Ints dot_quads(Ints sum, [[maybe_unused]] Ints u, [[maybe_unused]] Ints s) {
+#if defined(__AVX512F__)
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(u), "v"(s));
+#elif defined(__AVX2__) && OL_VECTOR_BYTES == 32
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(u), "x"(s));
+#else
+  __builtin_trap();
+#endif
+  return sum;
+}
+
+// The same on any CPU, through 16 bits.
+OL_INLINE Ints dot_quads_widening(Ints sum, Ints u, Ints s) {
+  const Ints u_odd = bit_cast<Ints>(bit_cast<Vec<uint16_t>>(u) >> 8);
+  const Ints s_even = bit_cast<Ints>(bit_cast<Shorts>(bit_cast<Vec<uint16_t>>(s) << 8) >> 8);
+  const Ints s_odd = bit_cast<Ints>(bit_cast<Shorts>(s) >> 8);
+  return settled(sum + (multiply_pairs(u & 0x00ff00ff, s_even) + multiply_pairs(u_odd, s_odd)));
+}
+
+// Adds neighbouring products of bytes. It saturates, so the caller must know that they fit 16 bits.
+OL_INLINE Shorts multiply_byte_pairs([[maybe_unused]] Ints u, [[maybe_unused]] Ints s) {
+#if defined(__AVX512F__)
+  return bit_cast<Shorts>(_mm512_maddubs_epi16(bit_cast<__m512i>(u), bit_cast<__m512i>(s)));
+#elif defined(__AVX2__) && OL_VECTOR_BYTES == 32
+  return __builtin_ia32_pmaddubsw256(bit_cast<Vec<char>>(u), bit_cast<Vec<char>>(s));
+#else
+  __builtin_trap();
+#endif
+}
+
+OL_INLINE Ints add_neighbours(Shorts v) {
+  return multiply_pairs(bit_cast<Ints>(v), splat<int32_t>(0x10001));
+}
+
+OL_INLINE Ints broadcast_word(const void* source) {
+  int32_t word;
+  __builtin_memcpy(&word, source, sizeof word);
+  return splat(word);
+}
+
+OL_INLINE Ints load_words(const void* source) {
+  Ints v;
+  __builtin_memcpy(&v, source, sizeof v);
+  return v;
+}
+
+OL_INLINE Floats to_floats(Ints v) { return convert_lanes<float>(v); }
+
+// To nearest even, for magnitudes below 2^22.
+OL_INLINE Ints round_to_ints(Floats v) {
+#if defined(__AVX512F__)
+  return bit_cast<Ints>(_mm512_maskz_cvtps_epi32(0xffff, v));
+#elif defined(__AVX2__) && OL_VECTOR_BYTES == 32
+  return __builtin_ia32_cvtps2dq256(v);
+#else
+  v = settled(v);  // Or a product before it would be fused with the sum, and not be rounded.
+  return bit_cast<Ints>(v + 0x1.8p23f) - 0x4b400000;
+#endif
+}
+
+using LaneBytes = Vec<uint8_t, kWords>;
+
+OL_INLINE Ints widen_bytes(LaneBytes bytes) {
+#if defined(__AVX512F__)
+  return bit_cast<Ints>(_mm512_maskz_cvtepu8_epi32(0xffff, bit_cast<__m128i>(bytes)));
+#elif defined(__AVX2__) && OL_VECTOR_BYTES == 32 && !defined(__clang__)
+  return __builtin_ia32_pmovzxbd256(
+      bit_cast<Vec<char, 16>>(Vec<int64_t, 2>{bit_cast<int64_t>(bytes), 0}));
+#else
+  return convert_lanes<int32_t>(convert_lanes<uint16_t>(bytes));
+#endif
+}
+
+// The low byte of each lane.
+OL_INLINE LaneBytes low_bytes(Ints v) {
+#if defined(__AVX512F__)
+  return bit_cast<LaneBytes>(_mm512_maskz_cvtepi32_epi8(0xffff, bit_cast<__m512i>(v)));
+#elif defined(__AVX2__) && OL_VECTOR_BYTES == 32
+  const Vec<char> order = bit_cast<Vec<char>>(splat<int32_t>(0x0c080400));
+  const Ints gathered = bit_cast<Ints>(__builtin_ia32_pshufb256(bit_cast<Vec<char>>(v), order));
+  const Ints both = __builtin_shufflevector(gathered, gathered, 0, 4, 1, 5, 2, 6, 3, 7);
+  return bit_cast<LaneBytes>(bit_cast<Vec<int64_t>>(both)[0]);
+#else
+  return convert_lanes<uint8_t>(convert_lanes<uint16_t>(v));
+#endif
+}
+
+}  // namespace onnx_light::OL_ISA
