@@ -44,6 +44,8 @@ class Case:
     private: bool = False
     # What to add to the message if the case fails to run, because we had to guess its inputs.
     advice: str = ""
+    # How and why its data differs from its source's.
+    note: str = ""
 
     @property
     def rtol(self) -> float:

@@ -6,6 +6,7 @@ from onnx_light.cases.builtin.variants import materialize_variant
 from onnx_light.cases.case import ONNX_TOLERANCE, Case
 from onnx_light.cases.corpus.cache import cache_folder, ensure_node_case
 from onnx_light.cases.discovery import path_of
+from onnx_light.cases.errata import corrected
 from onnx_light.cases.folders import read_case
 from onnx_light.cases.layout import CaseError
 from onnx_light.records.task import CaseRef
@@ -40,7 +41,7 @@ def load_case(ref: CaseRef, seed: int = 0) -> Case:
         if not folder.is_dir() or folder.name != ref.name:
             ensure_node_case(ref.name)
         case = read_case(ref.name, folder, {})
-        return replace(case, tolerance=case.tolerance or ONNX_TOLERANCE, private=False)
+        return corrected(replace(case, tolerance=case.tolerance or ONNX_TOLERANCE, private=False))
 
     from onnx_light.cases.builtin import builtin_cases
 

@@ -102,6 +102,27 @@ def test_rewriting_leaves_no_stale_case_and_loses_nothing_of_the_users(sandbox, 
     assert list(folder.parent.iterdir()) == [folder]
 
 
+def test_files_added_inside_a_case_stay_and_edited_ones_are_kept_aside(sandbox, truncated):
+    folder = sandbox / "out" / "node"
+    materialize(folder, ANY, truncated("abs", "neg", "relu"))
+    added = "notes.txt", "data.json", "test_data_set_0/mine.pb", "test_data_set_1/input_0.pb"
+    for name in added:
+        (folder / "test_abs" / name).parent.mkdir(exist_ok=True)
+        (folder / "test_abs" / name).write_text(name)
+    (folder / "test_abs/link").symlink_to("nowhere")
+    (folder / "test_neg/notes.txt").write_text("of a case that goes")
+    (folder / "test_relu/model.onnx").write_text("edited")
+    result = materialize(folder, ANY, truncated("abs", "relu"))
+    assert [(folder / "test_abs" / name).read_text() for name in added] == list(added)
+    assert (folder / "test_abs/link").is_symlink()
+    assert case_is_intact(folder / "test_relu", read_manifest(folder).cases["test_relu"])
+    (shelter,) = sandbox.glob("state/*/removed-cases-*")
+    assert str(shelter) in result.warnings[0]
+    assert {path.name for path in shelter.iterdir()} == {"test_neg", "test_relu"}
+    assert (shelter / "test_neg/notes.txt").read_text() == "of a case that goes"
+    assert (shelter / "test_relu/model.onnx").read_text() == "edited"
+
+
 def test_a_failure_leaves_the_old_corpus_as_it_was(sandbox, truncated):
     folder = sandbox / "out" / "node"
     materialize(folder, ANY, truncated("neg"))

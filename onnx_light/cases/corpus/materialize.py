@@ -2,17 +2,16 @@
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 import msgspec
 
 from onnx_light.cases.corpus.causes import doubts
 from onnx_light.cases.corpus.generation import Requirements, generate
-from onnx_light.cases.corpus.manifest import MANIFEST_FILE, Manifest, is_our_corpus, read_manifest
+from onnx_light.cases.corpus.manifest import MANIFEST_FILE, is_our_corpus
+from onnx_light.cases.corpus.rescue import rescue_additions
 from onnx_light.cases.corpus.swapping import drafting, swap_in
 from onnx_light.errors import UsageError
-from onnx_light.files import state_dir
 
 __all__ = ["Materialized", "materialize"]
 
@@ -45,7 +44,7 @@ def materialize(path: Path, requirements: Requirements, python: str | None = Non
             _require_replaceable(folder)
             if folder.exists():
                 shutil.copymode(folder, draft)
-                warnings += _rescue_strangers(folder, draft, manifest)
+                warnings += rescue_additions(folder, draft, manifest)
             swap_in(draft, folder)
     except OSError as error:
         raise UsageError(
@@ -75,31 +74,3 @@ def _require_replaceable(folder: Path) -> None:
             f"{folder} is not empty, and this command did not write it (it has no {MANIFEST_FILE} "
             "of ours), so it is left as it is. Name a folder that is new or empty."
         )
-
-
-def _rescue_strangers(folder: Path, draft: Path, manifest: Manifest) -> list[str]:
-    """Keep what others added to the corpus. Cases among it move out: they would pass for ONNX's."""
-    previous = read_manifest(folder)
-    ours = {MANIFEST_FILE, *manifest.cases, *(previous.cases if previous else ())}
-    cases = []
-    for path in sorted(path for path in folder.iterdir() if path.name not in ours):
-        if path.is_dir() and (path.name.startswith("test_") or any(path.glob("*.onnx"))):
-            cases.append(path)
-        else:
-            _copy(path, draft)
-    if not cases:
-        return []
-    state_dir().mkdir(parents=True, exist_ok=True)
-    shelter = Path(tempfile.mkdtemp(prefix="removed-cases-", dir=state_dir()))
-    for path in cases:
-        _copy(path, shelter)
-    return [
-        f"Cases that are not onnx's ({len(cases)}, such as {cases[0].name}) moved to {shelter}."
-    ]
-
-
-def _copy(path: Path, into: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.copytree(path, into / path.name, symlinks=True)
-    else:
-        shutil.copy2(path, into, follow_symlinks=False)

@@ -1,12 +1,17 @@
 """Replacing a whole folder, so that readers see the old one or the new one."""
 
 import ctypes
-import fcntl
+import hashlib
 import os
+import platform
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock
+
+from onnx_light.files import cache_dir
 
 __all__ = ["drafting", "swap_in"]
 
@@ -14,34 +19,20 @@ _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
 
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """A lock whose file goes with it, so that nothing is left in the user's folder."""
-    while True:
-        with path.open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            # The last holder may have removed the file while this process waited on it.
-            if not _still_at(file.fileno(), path):
-                continue
-            try:
-                yield
-                return
-            finally:
-                path.unlink(missing_ok=True)
-
-
-def _still_at(descriptor: int, path: Path) -> bool:
-    with suppress(FileNotFoundError):
-        return os.path.samestat(os.fstat(descriptor), path.stat())
-    return False
+def _key(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 @contextmanager
 def drafting(folder: Path) -> Iterator[Path]:
     """Wait for other writers of `folder`, then yield an empty folder beside it."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    scratch = folder.with_name(f".{folder.name}.draft")
-    with _locked(folder.with_name(f".{folder.name}.lock")):
+    # A lock's file stays for good, so it is kept out of the user's folder.
+    lock = cache_dir() / "locks" / _key(folder)
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    # Other users and hosts do not share that lock, so they get drafts of their own.
+    scratch = folder.with_name(f".{folder.name}.draft-{_key(platform.node(), lock)}")
+    with FileLock(lock):
         # A writer that was killed leaves its draft behind.
         shutil.rmtree(scratch, ignore_errors=True)
         try:

@@ -95,7 +95,8 @@ def _bytes_read(trace: Trace, feeds: Mapping[str, Value]) -> list[int | None]:
     """For each input and weight, the most that any one node reads of it."""
     reads: dict[str, list[int | None]] = {}
     for node in trace.nodes:
-        if any(subgraphs(node)):
+        # These hold weights of their own, and the data decides which of them are read.
+        if any(subgraphs(node)) or node.op_type.startswith(("TreeEnsemble", "SVM")):
             return [None]
         for index, name in enumerate(node.input):
             if node.op_type in ("Shape", "Size") or not (name in feeds or name in trace.weights):
@@ -105,7 +106,9 @@ def _bytes_read(trace: Trace, feeds: Mapping[str, Value]) -> list[int | None]:
                 (shape,) = trace.shapes(node.output[:1])
                 size = None if shape is None else _bytes(trace.known.get(name), math.prod(shape))
             reads.setdefault(name, []).append(size)
-    return [None if None in sizes else max(filter(None, sizes), default=0) for sizes in reads.values()]
+    return [
+        None if None in sizes else max(filter(None, sizes), default=0) for sizes in reads.values()
+    ]
 
 
 def _batch(trace: Trace, inputs: Sequence[str], outputs: Sequence[str]) -> int | None:

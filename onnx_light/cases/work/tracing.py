@@ -22,6 +22,8 @@ __all__ = ["Known", "Trace", "known_of"]
 
 _LARGEST_WORKED_OUT = 64
 _SHAPE_READERS = ("Shape", "Size")
+# onnx infers nothing for these, nor for the first versions of LessOrEqual and GreaterOrEqual.
+_FEATURE_WISE = ("Imputer", "Normalizer", "Scaler")
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
 
 
@@ -107,7 +109,12 @@ class Trace:
         if node.op_type == "Constant" and (tensor := attribute(node, "value")):
             return {node.output[0]: _stored(tensor)}
         inputs = {name: self.known[name] for name in node.input if name}
+        if node.op_type in _FEATURE_WISE:
+            return {node.output[0]: Known(inputs[node.input[0]].shape, TensorProto.FLOAT)}
         outputs = self._inferred(node, domain, inputs)
+        if not outputs and node.op_type.endswith("OrEqual"):
+            shape = np.broadcast_shapes(*(each.shape for each in inputs.values()))
+            outputs = {node.output[0]: Known(shape, TensorProto.BOOL)}
         given = node.op_type in _SHAPE_READERS or all(each.value for each in inputs.values())
         if given and all(math.prod(each.shape) <= _LARGEST_WORKED_OUT for each in outputs.values()):
             with suppress(Exception):
@@ -137,7 +144,9 @@ class Trace:
         if node.op_type.startswith(_RANDOM) or any(subgraphs(node)):
             raise LookupError
         feeds = {
-            name: numpy_helper.to_array(each.value) if each.value else np.broadcast_to(0, each.shape)
+            name: numpy_helper.to_array(each.value)
+            if each.value
+            else np.broadcast_to(0, each.shape)
             for name, each in inputs.items()
         }
         names = [name for name in node.output if name]
@@ -151,7 +160,9 @@ class Trace:
             shapes = OUTPUT_SHAPES[node.op_type](node, {i: k.shape for i, k in inputs.items()})
         else:
             shapes = {0: self._as_standard(node)}
-        source = next(index for index in (*TYPE_SOURCES.get(node.op_type, ()), 0) if index in inputs)
+        source = next(
+            index for index in (*TYPE_SOURCES.get(node.op_type, ()), 0) if index in inputs
+        )
         return {
             name: Known(shapes[index], inputs[source].element_type)
             for index, name in enumerate(node.output)
