@@ -26,7 +26,8 @@ def write_large_report(path: Path, rows: int, samples: int) -> None:
 
     from onnx_light.analysis.ranking import rank_sets
     from onnx_light.records.task import TunedKernel
-    from onnx_light.reports.json_file import load_report, write_json
+    from onnx_light.reports.json_file import write_json
+    from onnx_light.reports.loading import load_report
 
     tuning = "--kernel Abs --dtype FLOAT --parameter parallel.minimum_elements=default,1"
     arguments = f"backend --regex ^test_cc_abs$ {tuning} --no-confirm -o".split()

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from onnx_light.errors import FarmError, UsageError
-from onnx_light.files import read_user_text
+from onnx_light.files import read_user_json
 
 __all__ = [
     "MODEL_FILE",
@@ -184,7 +184,7 @@ def read_tolerance(folder: Path) -> dict[str, float]:
     advice = 'Write it like {"rtol": 0.001, "atol": 1e-7}.'
     if os.path.lexists(path):
         try:
-            content = msgspec.json.decode(read_user_text(path, "tolerance file"), type=dict)
+            content = msgspec.convert(read_user_json(path, "tolerance file"), dict)
             given = {key.strip().lower(): value for key, value in content.items()}
         except UsageError as error:
             raise CaseError(str(error)) from None

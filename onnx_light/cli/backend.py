@@ -178,7 +178,7 @@ def backend(
 
     from onnx_light.cli.delivery import deliver
     from onnx_light.cli.progress import ProgressDisplay
-    from onnx_light.reports.outputs import check_outputs
+    from onnx_light.reports.outputs import outputs_of
     from onnx_light.sweep.labels import parse_labels
     from onnx_light.sweep.options import parse_peer
     from onnx_light.sweep.running import Context, sweep
@@ -209,8 +209,9 @@ def backend(
         cpus=tuple(cpu or ()),
         min_cases=min_cases,
         strict=strict,
+        outputs=tuple(map(str, output or ())),
         known_failures=None if known_failures is None else str(known_failures),
     )
-    check_outputs(output or [])
+    outputs = outputs_of(options.outputs, options.trace)
     context = Context(broker, ProgressDisplay(), fork=True, started=started)
-    deliver(sweep(options, context), output or [], as_json)
+    deliver(sweep(options, context), outputs, as_json)

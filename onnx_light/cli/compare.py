@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onnx_light.cli.console import print_error
 from onnx_light.cli.options import Json, Outputs
-from onnx_light.errors import ExitCode, UsageError
+from onnx_light.errors import UsageError
 
 if TYPE_CHECKING:
     from onnx_light.analysis.matching import Source
@@ -47,26 +46,18 @@ def compare(
       onnx-light compare latest:avx2 latest:avx512 -o cpus.html
     """
     from onnx_light.analysis.regression import compare_runs
-    from onnx_light.cli.delivery import print_report
-    from onnx_light.reports.outputs import check_outputs, write_report
+    from onnx_light.cli.delivery import deliver
+    from onnx_light.reports.outputs import check_outputs, outputs_of
+    from onnx_light.sweep.stored import source_files
 
     if fail_on_regression is not None and not 0 <= fail_on_regression < math.inf:
         raise UsageError(
             f"--fail-on-regression is a percentage of 0 or more, such as 5; "
             f"not {fail_on_regression:g}."
         )
-    check_outputs(output or [], inputs=[_split(a)[0], _split(b)[0]])
-    comparison = compare_runs(_open(a), _open(b), fail_on_regression)
-    unwritten = []
-    for path in output or []:
-        try:
-            write_report(comparison, path)
-        except OSError as error:
-            unwritten.append(f"Cannot write {path}: {error.strerror}. Try another path.")
-    print_report(comparison, as_json)
-    for problem in (*comparison.problems, *unwritten):
-        print_error(problem)
-    raise typer.Exit(max(comparison.exit_code, ExitCode.FAILED if unwritten else ExitCode.OK))
+    outputs = outputs_of(output)
+    check_outputs(outputs, source_files(_split(a)[0], _split(b)[0]))
+    deliver(compare_runs(_open(a), _open(b), fail_on_regression), outputs, as_json)
 
 
 def _split(argument: str) -> tuple[str, str]:

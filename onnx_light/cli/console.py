@@ -4,7 +4,16 @@ import os
 import sys
 from collections.abc import Iterable
 
-__all__ = ["print_bytes", "print_error", "print_json", "print_text", "print_warnings"]
+from onnx_light.errors import FarmError
+
+__all__ = [
+    "print_aside",
+    "print_bytes",
+    "print_error",
+    "print_json",
+    "print_text",
+    "print_warnings",
+]
 
 
 def print_text(text: str, encoding: str | None = None) -> None:
@@ -16,8 +25,11 @@ def print_bytes(chunks: Iterable[bytes]) -> None:
     try:
         sys.stdout.buffer.writelines(chunks)
         sys.stdout.buffer.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        # Or else Python fails on what is left in the buffer when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise FarmError(f"Cannot write to standard output: {error.strerror}.") from None
 
 
 def print_json(value: object) -> None:
@@ -29,14 +41,14 @@ def print_json(value: object) -> None:
 
 def print_warnings(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        _print_aside(f"warning: {warning}")
+        print_aside(f"warning: {warning}")
 
 
 def print_error(message: str) -> None:
-    _print_aside(f"error: {message}")
+    print_aside(f"error: {message}")
 
 
-def _print_aside(text: str) -> None:
+def print_aside(text: str) -> None:
     """Messages quote users' names, which must not steer the terminal."""
     from onnx_light.records.wording import printable
 

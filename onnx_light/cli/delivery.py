@@ -1,40 +1,58 @@
-"""Handing a report to the user."""
+"""Handing a result to the user."""
 
 import os
 import shutil
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
 
-from onnx_light.cli.console import print_bytes, print_error, print_text
+from onnx_light.cli.console import print_aside, print_bytes, print_error, print_text
+from onnx_light.cli.process import outlive_hangup
+from onnx_light.errors import FarmError
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
 from onnx_light.reports.blocks import Section
 from onnx_light.reports.json_file import json_chunks
-from onnx_light.sweep.export import export
+from onnx_light.reports.outputs import Output
+from onnx_light.sweep.export import export, fail_outcome
 
-__all__ = ["deliver", "print_report", "print_sections"]
+__all__ = ["deliver", "print_report", "print_sections", "print_written"]
+
+_WIDTH = 100
 
 
-def deliver(report: Report, outputs: Sequence[Path], as_json: bool) -> NoReturn:
-    """Write the files, print the report, and exit as the run did."""
-    export(report, outputs)
-    print_report(report, as_json)
-    for problem in report.problems:
+def deliver(record: Report | Comparison, outputs: Sequence[Output], as_json: bool) -> NoReturn:
+    """Write the files, print the result, and exit as it says."""
+    outlive_hangup()
+    written = export(record, outputs)
+    try:
+        print_report(record, as_json)
+        print_written(written, as_json)
+    except FarmError as error:
+        fail_outcome(record, str(error), written)
+    for problem in record.problems:
         print_error(problem)
-    raise typer.Exit(report.exit_code)
+    raise typer.Exit(record.exit_code)
 
 
-def print_report(report: Report | Comparison, as_json: bool) -> None:
+def print_report(record: Report | Comparison, as_json: bool) -> None:
     if as_json:
-        print_bytes(json_chunks(report))
+        print_bytes(json_chunks(record))
         return
     from onnx_light.reports.text import render_text
 
-    print_text(render_text(report, **_look()))
+    print_text(render_text(record, **_look()))
+
+
+def print_written(outputs: Sequence[Output], as_json: bool) -> None:
+    """On standard error when standard output is one JSON document."""
+    for output in outputs:
+        path = output.path
+        shown = path.relative_to(os.getcwd()) if path.is_relative_to(os.getcwd()) else path
+        line = f"Wrote {shown}"
+        print_aside(line) if as_json else print_sections(Section("", [line]))
 
 
 def print_sections(*sections: Section) -> None:
@@ -45,5 +63,5 @@ def print_sections(*sections: Section) -> None:
 
 def _look() -> dict[str, Any]:
     terminal = sys.stdout.isatty()
-    width = shutil.get_terminal_size().columns if terminal else None
+    width = shutil.get_terminal_size().columns if terminal else _WIDTH
     return {"width": width, "color": terminal and not os.environ.get("NO_COLOR")}

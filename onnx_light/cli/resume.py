@@ -10,22 +10,27 @@ __all__ = ["resume"]
 
 
 def resume(
-    run_id: Annotated[str, typer.Argument(help="As `onnx-light runs` lists it, or `latest`.")],
+    name: Annotated[
+        str, typer.Argument(metavar="RUN", help="As `onnx-light runs` lists it, or `latest`.")
+    ],
     broker: Broker = None,
     as_json: Json = False,
     output: Outputs = None,
 ) -> None:
-    """Measure what an interrupted run still lacks, and report the whole run.
+    """Measure what an interrupted run still lacks, and write its files again, whole.
 
     \b
     Example:
-      onnx-light resume latest -o run.xlsx
+      onnx-light resume latest -o also.xlsx
     """
     from onnx_light.cli.delivery import deliver
     from onnx_light.cli.progress import ProgressDisplay
-    from onnx_light.reports.outputs import check_outputs
+    from onnx_light.reports.outputs import outputs_of
+    from onnx_light.store.catalogue import find_run, read_run
     from onnx_light.sweep import running
+    from onnx_light.sweep.destinations import resumed_outputs
 
-    check_outputs(output or [])
-    context = running.Context(broker, ProgressDisplay(), fork=True)
-    deliver(running.resume(run_id, context), output or [], as_json)
+    added, display, run_id = outputs_of(output), ProgressDisplay(), find_run(name)
+    with read_run(run_id) as store:
+        outputs = resumed_outputs(store.plan, added, display.warn)
+    deliver(running.resume(run_id, running.Context(broker, display, fork=True)), outputs, as_json)

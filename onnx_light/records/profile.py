@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-__all__ = ["Peak", "Step"]
+__all__ = ["Peak", "Step", "StepDifference"]
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -25,3 +25,15 @@ class Peak(Struct, frozen=True, kw_only=True):
 
     flops_per_second: float
     bytes_per_second: float
+
+
+class StepDifference(Struct, frozen=True, kw_only=True):
+    """The same work in two profiles, A and B. A side without operators has no such step."""
+
+    nodes: list[str]
+    a_ops: list[str]
+    b_ops: list[str]
+    a_seconds: float
+    b_seconds: float
+    # How many such places of the model are summed here.
+    places: int = 1

@@ -11,6 +11,9 @@ from onnx_light.records.task import NATIVE, Parameters, Shapes, Status
 
 __all__ = [
     "REPORT_SCHEMA_VERSION",
+    "Among",
+    "BestAlong",
+    "BestRange",
     "Confirmation",
     "Interval",
     "PeerSummary",
@@ -20,11 +23,13 @@ __all__ = [
     "SetMetrics",
     "TuningComparison",
     "Verdict",
+    "Winner",
 ]
 
 REPORT_SCHEMA_VERSION = 1
 
 Interval: TypeAlias = tuple[float, float]
+Among: TypeAlias = Literal["runtime", "descriptor", "model"]
 Verdict: TypeAlias = Literal["faster", "slower", "inconclusive", "baseline"]
 
 
@@ -108,6 +113,11 @@ class Row(Struct, kw_only=True):
     # In execution order; null without `--profile`.
     profile: list[Step] | None = None
     peak: Peak | None = None
+    # `flops`, `bytes` and `items` ÷ `median_seconds`. Giga is 10⁹.
+    gflops_per_second: float | None = None
+    gbytes_per_second: float | None = None
+    items_per_second: float | None = None
+    source: Literal["builtin", "node", "user"] | None = None
 
 
 class RuntimeInfo(Struct, frozen=True, kw_only=True):
@@ -153,6 +163,26 @@ class Confirmation(Struct, kw_only=True):
     note: str | None = None
 
 
+class BestRange(Struct, kw_only=True):
+    """A stretch of an axis on which one set is the best."""
+
+    first: int
+    last: int
+    parameters: Parameters
+    # Over the baseline, as the geometric mean of the stretch's points.
+    speedup: float | None = None
+    interval: Interval | None = None
+
+
+class BestAlong(Struct, kw_only=True):
+    """Where the best set changes along one axis of a case, with its other dimensions fixed."""
+
+    base_name: str
+    axis: str
+    fixed: dict[str, int] = {}
+    ranges: list[BestRange]
+
+
 class TuningComparison(Struct, kw_only=True):
     """All sets on one descriptor."""
 
@@ -171,6 +201,30 @@ class TuningComparison(Struct, kw_only=True):
     advice: str = ""
     persist_command: str | None = None
     warnings: list[str] = []
+    # The label of the tuned runtime. When its own options are tuned, `kernel` is empty.
+    runtime: str = NATIVE
+    # The lines of Python that apply the winner.
+    apply_code: str | None = None
+    best_along: list[BestAlong] = []
+
+
+class Winner(Struct, kw_only=True):
+    """The fastest of the rows that differ only in their runtime, descriptor or model."""
+
+    among: Among
+    # The winning row.
+    name: str
+    dims: dict[str, int] = {}
+    runtime: str
+    cpu_id: str
+    # Runtimes' labels, descriptors' ids or models' names.
+    fastest: str
+    runner_up: str
+    # The runner-up's time ÷ the winner's.
+    lead: float
+    interval: Interval | None = None
+    # Whether it surely beats every other by the noise floor; null from a single round.
+    beyond_noise: bool | None = None
 
 
 class PeerSummary(Struct, kw_only=True):
@@ -185,6 +239,8 @@ class PeerSummary(Struct, kw_only=True):
     worst_case: str | None = None
     # The peer's own rows by status.
     counts: dict[str, int] = {}
+    # Of the geometric mean.
+    interval: Interval | None = None
 
 
 class Report(Struct, kw_only=True):
@@ -226,6 +282,7 @@ class Report(Struct, kw_only=True):
     runtimes: list[RuntimeInfo] = []
     labels: dict[str, str] = {}
     cold_cache: bool = False
+    winners: list[Winner] = []
 
     @property
     def subject(self) -> str:

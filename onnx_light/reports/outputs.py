@@ -1,17 +1,17 @@
-"""The files that `--output` names: checked before measuring, and written atomically after it."""
+"""The files that `--output` and `--trace` name: checked beforehand, and written atomically."""
 
 import os
 import pkgutil
 import tempfile
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from onnx_light.errors import UsageError
-from onnx_light.files import replacing
-from onnx_light.records.comparison import Comparison
-from onnx_light.records.report import Report
+from onnx_light.files import refuse_overwriting, replacing
 
-__all__ = ["check_outputs", "write_report"]
+__all__ = ["Output", "check_outputs", "names_run", "outputs_of", "write_outputs", "write_report"]
 
 # By name, so that a run loads only the libraries of the formats it writes.
 _WRITERS = {
@@ -24,19 +24,39 @@ _WRITERS = {
 }
 
 
-def _writer_name(path: Path) -> str:
-    try:
-        return _WRITERS[path.suffix.lower()]
-    except KeyError:
-        cause = f"unknown extension {path.suffix}" if path.suffix else "it has no extension"
-        raise UsageError(
-            f"Cannot write {path}: {cause}. Use one of {', '.join(_WRITERS)} (JUnit)."
-        ) from None
+class Output(NamedTuple):
+    path: Path
+    write: Callable[[Any, Path], None]
+    flag: str = "--output"
+
+    @property
+    def target(self) -> Path:
+        """A link is written through, not replaced."""
+        return Path(os.path.realpath(self.path.expanduser()))
+
+    def save(self, record: object) -> None:
+        """On failure an existing file is left as it was."""
+        with replacing(self.target) as draft:
+            self.write(record, draft)
 
 
-def _target(path: Path) -> Path:
-    """A link is written through, not replaced."""
-    return Path(os.path.realpath(path.expanduser()))
+def _writer(name: str) -> Callable[[Any, Path], None]:
+    return lambda record, path: pkgutil.resolve_name(f"{__package__}.{name}")(record, path)
+
+
+def _report_output(path: Path) -> Output:
+    if name := _WRITERS.get(path.suffix.lower()):
+        return Output(path, _writer(name))
+    cause = f"unknown extension {path.suffix}" if path.suffix else "it has no extension"
+    raise UsageError(f"Cannot write {path}: {cause}. Use one of {', '.join(_WRITERS)} (JUnit).")
+
+
+def outputs_of(paths: Iterable[Path | str] | None, trace: Path | str | None = None) -> list[Output]:
+    """Each report in the format that its extension names, and the trace."""
+    outputs = [_report_output(Path(path)) for path in paths or ()]
+    if trace is not None:
+        outputs.append(Output(Path(trace), _writer("trace:write_trace"), "--trace"))
+    return outputs
 
 
 def _obstacle(target: Path) -> str | None:
@@ -55,24 +75,43 @@ def _obstacle(target: Path) -> str | None:
         return f"it is not writable ({error.strerror})"
 
 
-def check_outputs(paths: Iterable[Path | str], inputs: Iterable[str] = ()) -> None:
+def check_outputs(outputs: Sequence[Output], inputs: Iterable[Path | str] = ()) -> None:
     """`inputs` are files that must not be overwritten."""
-    kept = {_target(Path(path)) for path in inputs}
     seen: set[Path] = set()
-    for path in map(Path, paths):
-        _writer_name(path)
-        target = _target(path)
+    for output in outputs:
+        path, target = output.path, output.target
         if obstacle := _obstacle(target):
-            raise UsageError(f"Cannot write {path}: {obstacle}. Give --output another path.")
-        if target in kept:
-            raise UsageError(f"The output {path} is also an input. Give --output another path.")
+            raise UsageError(f"Cannot write {path}: {obstacle}. Give {output.flag} another path.")
         if target in seen:
             raise UsageError(f"The output {path} is given twice. Name each file once.")
         seen.add(target)
+    refuse_overwriting({output.path: output.flag for output in outputs}, inputs)
 
 
-def write_report(record: Report | Comparison, path: Path | str) -> None:
-    """Write the format that the extension names. On OSError an existing file is left as it was."""
-    write = pkgutil.resolve_name(f"{__package__}.{_writer_name(Path(path))}")
-    with replacing(_target(Path(path))) as draft:
-        write(record, draft)
+def write_report(record: object, path: Path | str) -> None:
+    _report_output(Path(path)).save(record)
+
+
+def write_outputs(record: object, outputs: Iterable[Output]) -> dict[Output, str]:
+    """Write all that can be written, and tell why each of the others cannot."""
+    failures = {}
+    for output in outputs:
+        try:
+            output.save(record)
+        # Whatever goes wrong in one format's library must not cost the other files.
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+            failures[output] = f"Cannot write {output.path}: {cause}."
+    return failures
+
+
+def names_run(path: Path, run_id: str) -> bool:
+    """Every format names its run; a workbook does so in its title."""
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                return run_id.encode() in archive.read("docProps/core.xml")
+        with path.open("rb") as file:
+            return any(run_id.encode() in line for line in file)
+    except (OSError, KeyError, zipfile.BadZipFile):
+        return False

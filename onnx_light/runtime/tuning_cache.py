@@ -1,5 +1,6 @@
 """Tuned values that outlive a run: one JSON file, keyed by schema, its version and the CPU."""
 
+import json
 import os
 import warnings
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from onnx_light.errors import UsageError
-from onnx_light.files import cache_dir, read_user_text, replacing
+from onnx_light.files import cache_dir, replacing
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.task import KernelValues
 from onnx_light.records.wording import some_of
@@ -118,14 +119,14 @@ def read_entries(path: CachePath = None) -> list[CacheEntry]:
         return []
     if not file.is_file():
         raise UsageError(f"The tuning cache {file} is not a file. Name a .json file instead.")
-    text = read_user_text(file, "tuning cache")
     try:
-        header = msgspec.json.decode(text, type=_Header)
+        document = json.loads(file.read_bytes())
+        header = msgspec.convert(document, _Header)
         if header.format != _FORMAT:
             raise msgspec.ValidationError(f"its format is {header.format!r}")
         if header.version == CACHE_VERSION:
-            return msgspec.json.decode(text, type=_CacheFile).entries
-    except (msgspec.DecodeError, RecursionError) as error:
+            return msgspec.convert(document, _CacheFile).entries
+    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(
             f"The tuning cache {file} is damaged ({error}). Repair it, or remove it with"
             " `onnx-light kernel --clear-cache`."

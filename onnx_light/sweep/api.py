@@ -10,7 +10,7 @@ import msgspec
 from onnx_light.errors import ExitCode, UsageError, did_you_mean
 from onnx_light.records.run import CaseQuery, RunOptions
 from onnx_light.reports.json_file import encode_report
-from onnx_light.reports.outputs import check_outputs
+from onnx_light.reports.outputs import outputs_of
 from onnx_light.sweep.export import export
 from onnx_light.sweep.labels import parse_labels
 from onnx_light.sweep.options import parse_peer
@@ -47,7 +47,6 @@ def run_backend(
     tell how it went.
     """
     values = _normalize({"regex": regex, **options})
-    outputs = [Path(path) for path in values.pop("outputs", ())]
     query = {name: values.pop(name) for name in _QUERY_FIELDS & values.keys()}
     values |= {name: [values[name]] for name in ("threads", "isa") if name in values}
     if "against" in values:
@@ -57,9 +56,8 @@ def run_backend(
         run_options = msgspec.convert({"query": query, **values}, RunOptions)
     except msgspec.ValidationError as error:
         raise UsageError(f"run_backend: {str(error).replace('$.', '')}.") from None
-    check_outputs(outputs)
     report = sweep(run_options, Context(broker=broker or os.environ.get("ONNX_LIGHT_BROKER")))
-    export(report, outputs)
+    export(report, outputs_of(run_options.outputs, run_options.trace))
     if report.exit_code == ExitCode.INTERRUPTED:
         raise KeyboardInterrupt(" ".join(report.problems))
     return msgspec.json.decode(encode_report(report), type=dict[str, Any])

@@ -1,17 +1,20 @@
 """A stored run as a report."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
 
 from onnx_light.analysis.peers import compare_with_peer
 from onnx_light.analysis.ranking import rank_sets
 from onnx_light.analysis.regression import compare_runtimes
+from onnx_light.analysis.winners import find_winners
 from onnx_light.records.comparison import Comparison
-from onnx_light.records.report import Report, Row
+from onnx_light.records.report import Report, Row, RuntimeInfo
 from onnx_light.records.run import RunPlan
-from onnx_light.records.task import NATIVE, CaseRef, Cell
+from onnx_light.records.task import CaseRef, Cell, Measurement
 from onnx_light.store.run_store import RunStore
-from onnx_light.sweep.outcome import judge
+from onnx_light.sweep.outcome import UNSUCCESSFUL, judge, known_failure_reasons
 from onnx_light.sweep.rows import empty_row, fill_row
 
 __all__ = ["assemble_report"]
@@ -20,7 +23,9 @@ __all__ = ["assemble_report"]
 def assemble_report(store: RunStore) -> Report:
     plan, findings = store.plan, store.findings
     options = plan.options
-    rows = list(_rows(store))
+    measured = store.measurements("grid")
+    runtimes = _runtimes(plan, measured)
+    rows = list(_rows(store, measured))
     report = Report(
         run_id=plan.run_id,
         name_regex=options.query.regex,
@@ -46,15 +51,34 @@ def assemble_report(store: RunStore) -> Report:
         on_farm=plan.broker is not None,
         min_cases=options.min_cases,
         warnings=list(findings.warnings),
+        runtimes=runtimes,
+        labels=plan.labels,
+        cold_cache=options.cold_cache,
+        winners=find_winners(rows, options.noise_floor),
     )
     if plan.tuned:
         rank_sets(report, plan.tuned, options.criterion, findings.confirmations)
     if len(plan.runtimes) > 1:
         compare_with_peer(report, plan.runtimes[1].label)
     if findings.finished:
-        report.build_comparison = _against_first_peer(report, store)
-    judge(report, plan, finished=findings.finished)
-    return report
+        report = replace(report, build_comparison=_against_first_peer(report, store))
+    return judge(report, plan, finished=findings.finished)
+
+
+def _runtimes(plan: RunPlan, measured: Mapping[Cell, Measurement]) -> list[RuntimeInfo]:
+    """If descriptors had different versions of one, all are named."""
+    seen = dict.fromkeys((cell.runtime, m.runtime_version) for cell, m in measured.items())
+    return [
+        RuntimeInfo(
+            label=runtime.label,
+            name=runtime.name,
+            version=", ".join(sorted(v for label, v in seen if v and label == runtime.label))
+            # A run that release 0.1 stored has only the submitter's.
+            or plan.versions.get(runtime.label, ""),
+            options=runtime.options,
+        )
+        for runtime in plan.runtimes
+    ]
 
 
 def _against_first_peer(report: Report, store: RunStore) -> Comparison | None:
@@ -68,16 +92,19 @@ def _against_first_peer(report: Report, store: RunStore) -> Comparison | None:
     return compare_runtimes(report, *labels, options.fail_on_regression, further)
 
 
-def _rows(store: RunStore) -> Iterator[Row]:
+def _rows(store: RunStore, measured: dict[Cell, Measurement]) -> Iterator[Row]:
     plan = store.plan
-    measured, models = store.measurements("grid"), store.models()
+    models, reasons = store.models(), known_failure_reasons(plan)
     pruned = {cpu_id: set(indices) for cpu_id, indices in store.findings.pruned.items()}
     for case in plan.cases:
         rows = [
             empty_row(plan, target, case, set_index, runtime.label)
             for target in plan.targets
             for set_index in range(len(target.sets))
-            for runtime in plan.runtimes_of(set_index)
+            for runtime in plan.runtimes
+            if runtime in plan.runtimes_of(set_index)
+            # Release 0.1 measured its peer beside every set.
+            or Cell(case.name, set_index, target.cpu.id, runtime.label) in measured
         ]
         for row in rows:
             cells = (
@@ -89,8 +116,10 @@ def _rows(store: RunStore) -> Iterator[Row]:
                 fill_row(row, rounds, plan.options.rounds)
             elif row.set_index in pruned.get(row.cpu_id, ()):
                 row.status = "pruned"
-            if row.status == "completed" and row.runtime == NATIVE:
+            if row.status == "completed" and row.runtime == plan.subject:
                 row.model_path = models.get(case.name)
+            elif row.status in UNSUCCESSFUL and row.runtime == plan.subject:
+                row.known_failure = reasons.get(case.name)
         _settle_kernel_use(plan, case, rows)
         yield from rows
 
@@ -99,7 +128,7 @@ def _settle_kernel_use(plan: RunPlan, case: CaseRef, rows: list[Row]) -> None:
     """Using the kernel is the case's property, also for a row that ended before it could tell."""
     if plan.tuned is None:
         return
-    ours = [row for row in rows if row.runtime == NATIVE]
+    ours = [row for row in rows if row.runtime == plan.subject]
     told = [row.uses_kernel for row in ours if row.uses_kernel is not None]
     uses = any(told) if told else plan.tuned.kernel in case.operators
     for row in ours:

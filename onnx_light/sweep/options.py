@@ -13,6 +13,7 @@ from onnx_light.analysis.criteria import check_criterion
 from onnx_light.errors import UsageError, did_you_mean
 from onnx_light.records.run import RunOptions
 from onnx_light.records.task import NATIVE, ONNXRUNTIME, OTHER_BUILD, Runtime
+from onnx_light.reports.outputs import check_outputs, outputs_of
 
 __all__ = ["check_options", "parse_peer", "prepare_model_folder"]
 
@@ -45,6 +46,7 @@ def check_options(options: RunOptions) -> RunOptions:
         raise UsageError("--search halving chooses among parameter sets. Add --parameter.")
     if options.save_models == "":
         raise UsageError("--save-models is empty. Name a folder, or `.` for this one.")
+    check_outputs(outputs_of(options.outputs, options.trace))
     mode = _choose("--mode", options.query.mode, ("test", "benchmark"))
     return msgspec.structs.replace(
         options,
@@ -53,6 +55,8 @@ def check_options(options: RunOptions) -> RunOptions:
         search=search,
         isa=tuple(isa.strip().lower() for isa in options.isa),
         save_models=None if options.save_models is None else _absolute(options.save_models),
+        outputs=tuple(map(_absolute, options.outputs)),
+        trace=None if options.trace is None else _absolute(options.trace),
     )
 
 

@@ -3,64 +3,66 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from onnx_light.errors import ExitCode
 from onnx_light.records.report import Report, Row
 from onnx_light.records.run import KnownFailure, RunPlan
-from onnx_light.records.task import FAILURES, NATIVE
+from onnx_light.records.task import FAILURES
+from onnx_light.records.wording import counted, format_counts, some_of
 
-__all__ = ["add_problem", "judge"]
+__all__ = ["UNSUCCESSFUL", "judge", "known_failure_reasons"]
 
-_NOT_MEASURED = frozenset({"timeout", "unsupported"})
-_NAMES_SHOWN = 3
+UNSUCCESSFUL = FAILURES | {"timeout", "unsupported"}
 _LIKELY_CAUSES = {
     "timeout": "timed out: raise --timeout",
-    "unsupported": "are unsupported: `onnx-light kernel --list` shows the kernels",
+    "unsupported": "ended as unsupported: `onnx-light kernel --list` shows the kernels",
     "error": "raised errors: check the cases' files",
     "crashed": "crashed: see the rows' errors",
     "mismatch": "gave wrong outputs: see the rows' errors",
 }
 
 
-def add_problem(report: Report, code: ExitCode, message: str) -> None:
-    report.exit_code = max(report.exit_code, int(code))
-    report.problems.append(message)
+def judge(report: Report, plan: RunPlan, *, finished: bool) -> Report:
+    """The report with its exit code and problems. A peer's rows never fail our run."""
+    ours = [row for row in report.cases if row.runtime == plan.subject]
+    problems = list(_problems(report, ours, plan, finished))
+    stale = _stale_entries(ours, plan.known_failures) if finished else ()
+    return replace(
+        report,
+        exit_code=max((int(code) for code, _ in problems), default=0),
+        problems=[message for _, message in problems],
+        warnings=[*report.warnings, *stale],
+    )
 
 
-def judge(report: Report, plan: RunPlan, *, finished: bool) -> None:
-    """Fill the report's exit code and problems. A peer's rows never fail our run."""
-    ours = [row for row in report.cases if row.runtime == NATIVE]
-    _mark_known_failures(ours, plan.known_failures)
-    failing = FAILURES | _NOT_MEASURED if report.strict else FAILURES
+def known_failure_reasons(plan: RunPlan) -> dict[str, str]:
+    """By case. The first entry that matches counts."""
+    return {case: entry.reason for entry in reversed(plan.known_failures) for case in entry.cases}
+
+
+def _problems(
+    report: Report, ours: Sequence[Row], plan: RunPlan, finished: bool
+) -> Iterator[tuple[ExitCode, str]]:
+    failing = UNSUCCESSFUL if report.strict else FAILURES
     if failed := [row for row in ours if row.status in failing and row.known_failure is None]:
-        add_problem(report, ExitCode.FAILED, _describe_failures(failed))
+        yield ExitCode.FAILED, _describe_failures(failed)
     if not finished:
-        add_problem(report, ExitCode.INCOMPLETE, _describe_remainder(report, plan))
+        yield ExitCode.INCOMPLETE, _describe_remainder(report, plan)
         return
-
-    report.warnings += _stale_entries(ours, plan.known_failures)
     for cpu_id, comparison in report.tuning_by_cpu.items():
         if comparison.selected_parameters is None:
             message = f"No parameter set can be selected on {cpu_id}. {comparison.advice}"
-            add_problem(report, ExitCode.FAILED, message.strip())
+            yield ExitCode.FAILED, message.strip()
     if builds := report.build_comparison:
-        for problem in builds.problems:
-            add_problem(report, ExitCode(builds.exit_code), problem)
-    if report.save_models is not None:
-        unsaved = [row for row in ours if row.status == "completed" and row.model_path is None]
-        if unsaved:
-            message = f"No model was saved for {_names(unsaved)}; the warnings say why."
-            add_problem(report, ExitCode.FAILED, message)
+        yield from ((ExitCode(builds.exit_code), problem) for problem in builds.problems)
+    unsaved = [row.name for row in ours if row.status == "completed" and row.model_path is None]
+    if unsaved and report.save_models is not None:
+        yield ExitCode.FAILED, f"No model was saved for {some_of(unsaved)}; the warnings say why."
     for cpu in report.cpus:
         rows = [row for row in ours if row.cpu_id == cpu.id]
         if shortfall := _describe_shortfall(rows, cpu.id, report.min_cases):
-            add_problem(report, ExitCode.TOO_FEW_CASES, shortfall)
-
-
-def _mark_known_failures(rows: Sequence[Row], entries: Sequence[KnownFailure]) -> None:
-    reasons = {case: entry.reason for entry in reversed(entries) for case in entry.cases}
-    for row in rows:
-        if row.status in FAILURES or row.status in _NOT_MEASURED:
-            row.known_failure = reasons.get(row.name)
+            yield ExitCode.TOO_FEW_CASES, shortfall
 
 
 def _stale_entries(rows: Sequence[Row], entries: Sequence[KnownFailure]) -> Iterator[str]:
@@ -72,9 +74,9 @@ def _stale_entries(rows: Sequence[Row], entries: Sequence[KnownFailure]) -> Iter
 
 
 def _describe_failures(rows: Sequence[Row]) -> str:
-    counts = Counter(row.status for row in rows)
-    kinds = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-    return f"{len(rows):,} row(s) failed ({kinds}): {_names(rows)}."
+    counts = Counter(str(row.status) for row in rows)
+    names = some_of(row.name for row in rows)
+    return f"{counted(len(rows), 'row')} failed ({format_counts(counts)}): {names}."
 
 
 def _describe_remainder(report: Report, plan: RunPlan) -> str:
@@ -91,14 +93,10 @@ def _describe_shortfall(rows: Sequence[Row], cpu_id: str, floor: int) -> str | N
     completed = {row.name for row in rows if row.status == "completed"}
     if len(completed) >= floor:
         return None
-    message = f"{len(completed):,} case(s) completed on {cpu_id}, but --min-cases is {floor:,}."
+    message = (
+        f"{counted(len(completed), 'case')} completed on {cpu_id}, but --min-cases is {floor:,}."
+    )
     others = Counter(r.status for r in rows if r.name not in completed and r.status != "pruned")
     for status, count in others.most_common(1):
-        message += f" {count:,} row(s) {_LIKELY_CAUSES.get(status, f'are {status}')}."
+        message += f" {counted(count, 'row')} {_LIKELY_CAUSES.get(status, f'stayed {status}')}."
     return message
-
-
-def _names(rows: Sequence[Row]) -> str:
-    names = list(dict.fromkeys(row.name for row in rows))
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more

@@ -3,12 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from statistics import median
+from typing import TypeVar
 
+from msgspec.structs import replace
+
+from onnx_light.records.profile import Peak, Step
 from onnx_light.records.report import Row
 from onnx_light.records.run import RunPlan, Target
 from onnx_light.records.task import CaseRef, Measurement, Parameters, Status
 
 __all__ = ["empty_row", "fill_row"]
+
+T = TypeVar("T")
+N = TypeVar("N", int, float)
 
 _WORST_FIRST: tuple[Status, ...] = (
     "crashed",
@@ -43,6 +50,9 @@ def empty_row(plan: RunPlan, target: Target, case: CaseRef, set_index: int, runt
         runtime=runtime,
         cpu_id=target.cpu.id,
         set_index=set_index,
+        dims=case.dims,
+        base_name=case.base_name,
+        source=case.source,
     )
 
 
@@ -58,13 +68,21 @@ def fill_row(row: Row, rounds: Sequence[Measurement], rounds_planned: int) -> No
         row.status = "error"
         row.error = f"Its rounds had different data, on {hosts}. Install one onnx and numpy there."
     row.timed_out = row.status == "timeout"
-    row.verified = worst.verified if row.status in ("completed", "mismatch") else None
+    if row.status in ("completed", "mismatch"):
+        # Rounds have the same data, so one that was checked speaks for those that were not.
+        checked = next((m for m in (worst, *rounds) if m.verified is not None), worst)
+        row.verified, row.verified_against = checked.verified, checked.verified_against
+        if row.verified is not None and row.verified_against is None:
+            row.verified_against = "expected"
+        row.output_error = _largest(m.output_error for m in rounds)
 
     row.host, row.pid, row.cores = first.host, first.pid, first.cores
-    row.peak_rss_bytes = first.peak_rss_bytes
-    row.input_shapes = next((m.input_shapes for m in rounds if m.input_shapes is not None), None)
+    row.peak_rss_bytes = _largest(m.peak_rss_bytes for m in rounds)
+    row.input_shapes = _first(m.input_shapes for m in rounds)
     row.data_sets = None if row.input_shapes is None else len(row.input_shapes)
-    row.case_hash = next((m.case_hash for m in rounds if m.case_hash), None)
+    row.case_hash = _first(m.case_hash for m in rounds)
+    row.flops, row.bytes = _first(m.flops for m in rounds), _first(m.bytes for m in rounds)
+    row.items = _first(m.items for m in rounds)
     uses = [m.uses_kernel for m in rounds if m.uses_kernel is not None]
     row.uses_kernel = any(uses) if uses else None
     row.parallel_tasks = first.parallel_tasks
@@ -76,6 +94,12 @@ def fill_row(row: Row, rounds: Sequence[Measurement], rounds_planned: int) -> No
     row.total_seconds = _total(m.total_seconds for m in rounds)
     if row.status in ("completed", "mismatch"):
         _fill_latencies(row, [m for m in rounds if m.iteration_seconds])
+        row.profile = _typical_profile([m.profile for m in rounds if m.profile is not None])
+        row.peak = _best_peak([m.peak for m in rounds if m.peak])
+    if row.status == "completed" and (latency := row.median_seconds):
+        row.gflops_per_second = row.flops / latency / 1e9 if row.flops else None
+        row.gbytes_per_second = row.bytes / latency / 1e9 if row.bytes else None
+        row.items_per_second = row.items / latency if row.items else None
 
 
 def _fill_latencies(row: Row, rounds: Sequence[Measurement]) -> None:
@@ -88,7 +112,7 @@ def _fill_latencies(row: Row, rounds: Sequence[Measurement]) -> None:
     row.min_seconds, row.max_seconds = ordered[0], ordered[-1]
     # Rounding can push the mean of equal samples just outside them.
     mean = row.mean_seconds = min(max(row.run_seconds / len(samples), ordered[0]), ordered[-1])
-    row.p95_seconds = _quantile(ordered, 0.95)
+    row.p95_seconds, row.p99_seconds = _quantile(ordered, 0.95), _quantile(ordered, 0.99)
     if len(samples) > 1:
         squares = math.fsum((sample - mean) ** 2 for sample in samples)
         row.stdev_seconds = math.sqrt(squares / (len(samples) - 1))
@@ -97,6 +121,36 @@ def _fill_latencies(row: Row, rounds: Sequence[Measurement]) -> None:
     calls = [m.call_seconds for m in rounds if m.call_seconds is not None]
     if len(calls) == len(rounds):
         row.round_call_seconds, row.call_seconds = calls, median(calls)
+
+
+def _typical_profile(profiles: Sequence[list[Step]]) -> list[Step] | None:
+    """Each step's median over the rounds that ran the same steps as the first."""
+    if not profiles:
+        return None
+    plans = [[(step.op, step.nodes) for step in profile] for profile in profiles]
+    alike = [profile for profile, plan in zip(profiles, plans, strict=True) if plan == plans[0]]
+    return [
+        replace(steps[0], seconds=median(step.seconds for step in steps))
+        for steps in zip(*alike, strict=True)
+    ]
+
+
+def _best_peak(peaks: Sequence[Peak]) -> Peak | None:
+    """A disturbance can only lower a peak."""
+    if not peaks:
+        return None
+    return Peak(
+        flops_per_second=max(peak.flops_per_second for peak in peaks),
+        bytes_per_second=max(peak.bytes_per_second for peak in peaks),
+    )
+
+
+def _first(values: Iterable[T | None]) -> T | None:
+    return next((value for value in values if value is not None), None)
+
+
+def _largest(values: Iterable[N | None]) -> N | None:
+    return max((value for value in values if value is not None), default=None)
 
 
 def _quantile(ordered: Sequence[float], share: float) -> float:

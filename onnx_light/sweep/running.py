@@ -19,11 +19,11 @@ from onnx_light.store.run_store import RunStore, StoreWriteError
 from onnx_light.sweep.assembly import assemble_report
 from onnx_light.sweep.collector import Collector
 from onnx_light.sweep.confirmation import confirm_selection
+from onnx_light.sweep.destinations import check_destinations
 from onnx_light.sweep.halving import search_by_halving
 from onnx_light.sweep.matrix import count_grid_tasks, grid_tasks
 from onnx_light.sweep.observer import Observer
 from onnx_light.sweep.options import check_options, prepare_model_folder
-from onnx_light.sweep.outcome import add_problem
 from onnx_light.sweep.planning import Request, make_plan, peer_versions, prepare_request
 from onnx_light.sweep.recheck import recheck_suspects
 from onnx_light.sweep.roster import choose_roster
@@ -55,6 +55,7 @@ def sweep(options: RunOptions, context: Context) -> Report:
 
 def run_request(request: Request, context: Context) -> Report:
     options, run_id = request.options, new_run_id()
+    check_destinations(options, request.cases)
     if options.save_models is not None:
         prepare_model_folder(options.save_models)
     with _connect(run_id, options, context) as client:
@@ -169,11 +170,14 @@ def run_stages(collector: Collector) -> None:
 def _final_report(run_id: str, ending: tuple[ExitCode, str] | None) -> Report:
     with read_run(run_id) as store:
         report = assemble_report(store)
-    if ending:
-        add_problem(report, *ending)
-        # The cause reads best before its consequences.
-        report.problems.insert(0, report.problems.pop())
-    return report
+    if ending is None:
+        return report
+    code, cause = ending
+    # The cause reads best before its consequences.
+    problems = [cause, *report.problems]
+    return msgspec.structs.replace(
+        report, exit_code=max(report.exit_code, int(code)), problems=problems
+    )
 
 
 def _check_same_builds(plan: RunPlan, context: Context) -> None:

@@ -1,17 +1,19 @@
 """Opening a run that was measured earlier."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from onnx_light.analysis.criteria import check_criterion
 from onnx_light.analysis.ranking import rank_sets
 from onnx_light.errors import UsageError
+from onnx_light.files import state_dir
 from onnx_light.records.report import Report
 from onnx_light.records.task import TunedKernel
-from onnx_light.reports.json_file import load_report
+from onnx_light.reports.loading import load_report
 from onnx_light.store.catalogue import find_run, read_run
 from onnx_light.sweep.assembly import assemble_report
 
-__all__ = ["open_report", "rerank"]
+__all__ = ["open_report", "rerank", "source_files"]
 
 
 def open_report(source: str) -> Report:
@@ -21,6 +23,12 @@ def open_report(source: str) -> Report:
         return load_report(path)
     with read_run(find_run(source)) as store:
         return assemble_report(store)
+
+
+def source_files(*sources: str) -> Iterator[Path]:
+    """What opening these runs may read."""
+    yield from map(Path, sources)
+    yield from state_dir().glob("runs/*/*")
 
 
 def rerank(report: Report, criterion: str) -> None:

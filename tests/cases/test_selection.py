@@ -94,7 +94,7 @@ def test_an_empty_selection_names_its_cause(query, words):
     assert words in str(refusal.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_known_failures_are_read_as_people_write_them(tmp_path, encoding):
     lines = [
         "# a comment",

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from onnx_light.store.catalogue import list_runs
-from support.cli import COMMAND, finish, parse_strictly, run_cli, run_json, start_cli
+from support.cli import COMMAND, finish, parse_strictly, run_json, start_cli
 from support.processes import tagged, wait_for, wait_until_none_tagged
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -67,12 +67,15 @@ def test_a_task_stays_inside_a_restricted_affinity_mask():
     assert report["cpus"][0]["threads"] == 1
 
 
-@pytest.mark.parametrize("ending", ["ctrl-c", "sigterm", "sigkill"])
+@pytest.mark.parametrize("ending", ["ctrl-c", "hangup", "sigterm", "sigkill"])
 def test_an_interrupted_run_leaves_no_process_and_resumes_only_what_is_missing(ending):
     cli = start_cli(*TWO_CASES, *SPIN, 1, "--timeout", 30, "-o", "partial.json")
     wait_for(stored_rows, what="the first row")
     if ending == "ctrl-c":
         os.killpg(cli.pid, signal.SIGINT)
+    elif ending == "hangup":
+        os.killpg(cli.pid, signal.SIGHUP)
+        os.killpg(cli.pid, signal.SIGHUP)
     else:
         cli.send_signal(signal.SIGTERM if ending == "sigterm" else signal.SIGKILL)
     result = finish(cli, expect=-signal.SIGKILL if ending == "sigkill" else 130)
@@ -85,19 +88,21 @@ def test_an_interrupted_run_leaves_no_process_and_resumes_only_what_is_missing(e
     assert partial["counts"] == {"completed": 1, "pending": 1}
     resumed = run_json("resume", run.run_id)
     assert resumed["counts"] == {"completed": 2} and resumed["cases"][0] == partial["cases"][0]
+    assert run_json("report", "partial.json") == resumed
 
 
 def test_an_output_that_cannot_be_written_at_the_end_loses_nothing(sandbox):
     (sandbox / "gone").mkdir()
-    cli = start_cli(*TWO_CASES, *SPIN, 0.5, "-o", "gone/a.csv", "-o", "b.csv", "--timeout", 30)
-    measuring_process()
+    cli = start_cli(*TWO_CASES, *SPIN, 0.5, "-o", "gone/a.csv", "-o", "b.json", "--timeout", 30)
+    wait_for(list_runs, what="the run")
     (sandbox / "gone").rmdir()
     (sandbox / "gone").touch()
     result = finish(cli, expect=1)
     (run,) = list_runs()
     assert f"onnx-light report {run.run_id}" in result.stderr
-    run_cli("report", run.run_id, "-o", "a.csv")
-    assert (sandbox / "a.csv").read_bytes() == (sandbox / "b.csv").read_bytes()
+    written = parse_strictly((sandbox / "b.json").read_text())
+    assert written["exit_code"] == 1
+    assert written["cases"] == run_json("report", run.run_id)["cases"]
 
 
 def test_a_terminal_gets_a_bar_with_done_total_failures_and_time_left():

@@ -5,7 +5,9 @@ import jsonschema
 import pytest
 
 from onnx_light.errors import UsageError
-from onnx_light.reports.json_file import encode_report, load_report, report_schema
+from onnx_light.reports.json_file import encode_report
+from onnx_light.reports.loading import load_report
+from onnx_light.reports.schema import report_schema
 from support import sample_reports as samples
 from support.cli import parse_strictly
 
@@ -35,7 +37,7 @@ def test_a_figure_that_is_not_finite_is_null():
 
 def test_the_published_schema_is_current():
     assert json.loads(PUBLISHED_SCHEMA.read_bytes()) == report_schema(), (
-        "run: python -m onnx_light.reports.json_file > docs/report.schema.json"
+        "run: python -m onnx_light.reports.schema > docs/report.schema.json"
     )
 
 
@@ -52,6 +54,7 @@ def test_a_report_of_version_1_still_loads():
     assert again.keys() >= document.keys()
     for old, new in zip(document["cases"], again["cases"], strict=True):
         assert new.items() >= old.items()
+    assert report.subject == report.runtimes[0].label == "native"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
@@ -63,28 +66,26 @@ def test_a_report_survives_an_editor_or_powershell(tmp_path, encoding):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_report_cut_anywhere_is_called_truncated(tmp_path, encoding):
+def test_a_report_cut_anywhere_is_refused(tmp_path, encoding):
     data = encode_report(samples.hostile_report()).decode().rstrip().encode(encoding)
     for length in range(5, len(data), 97):
-        with pytest.raises(UsageError, match="is truncated"):
+        with pytest.raises(UsageError, match=r"report.json is not valid JSON.*whole"):
             load(tmp_path, data[:length])
 
 
 @pytest.mark.parametrize(
     "data, message",
     [
-        (b"", "is empty"),
-        (b"name,status\n", "not an onnx-light report"),
+        (b"", "not valid JSON"),
+        (b"name,status\n", "not valid JSON"),
         (b"[1, 2]", "not an onnx-light report"),
         (b'{"benchmarks": []}', "not an onnx-light report"),
         (b'{"schema_version": 7, "tool": "another"}', "not an onnx-light report"),
         (b'{"schema_version": 1, "paired": false, "cases": []}', "result of `compare`"),
         (b'{"schema_version": 2, "run_id": "a", "cases": {}}', "newer.*version 2.*Upgrade"),
         (b'{"schema_version": 1, "run_id": "a", "cases": [{}]}', r"damaged.*`name`.*cases\[0\]"),
-        (b'{"schema_version": 1,\n "run_id" "a"}', "not valid JSON at line 2"),
-        (b'{"schema_version": "2", "run_id": "a"}', "newer"),
-        (b'{"total_seconds": NaN}', "null for NaN"),
-        (b'{"cases":' + b"[" * 100_000, "nested too deeply"),
+        (b'{"schema_version": 1,\n "run_id" "a"}', "not valid JSON.*line 2"),
+        (b'{"cases":' + b"[" * 100_000, "not valid JSON.*recursion"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -4,7 +4,7 @@ import json
 
 import jsonschema
 
-from onnx_light.reports.json_file import report_schema
+from onnx_light.reports.schema import report_schema
 from support.cli import run_cli, run_json
 
 TUNING = ("--kernel", "Not", "--dtype", "BOOL", "--parameter", "parallel.minimum_elements=1,64")
