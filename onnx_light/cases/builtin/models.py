@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TypeProto, helper, numpy_helper
+from onnx import TensorProto, TypeProto, helper, numpy_helper
 
 from onnx_light.cases.case import Value
 
@@ -13,14 +13,20 @@ __all__ = ["declare_outputs", "graph_model", "node_model", "type_of"]
 
 # Old enough for onnxruntime to have every operator's kernel.
 _USUAL_OPSET = 21
+_PLAIN_TYPES = {int: TensorProto.INT64, float: TensorProto.FLOAT, str: TensorProto.STRING}
 
 
 def type_of(value: Value) -> TypeProto:
-    """A sequence is typed by its first tensor, without a shape; an empty one holds FLOAT."""
+    """A container is typed by its first item, without a shape; an empty one holds FLOAT."""
     if isinstance(value, list):
         item = type_of(value[0] if value else np.float32(0))
-        item.tensor_type.ClearField("shape")
+        if item.HasField("tensor_type"):
+            item.tensor_type.ClearField("shape")
         return helper.make_sequence_type_proto(item)
+    if isinstance(value, dict):
+        key, item = next(iter(value.items()))
+        values = helper.make_tensor_type_proto(_PLAIN_TYPES[type(item)], None)
+        return helper.make_map_type_proto(_PLAIN_TYPES[type(key)], values)
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
 
 
