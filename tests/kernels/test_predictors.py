@@ -62,12 +62,15 @@ def test_a_tree_regressor_agrees_with_onnxruntime(seed):
     rng = np.random.default_rng(seed)
     targets = pick(rng, 1, 3, 13)
     modes = pick(rng, MODES, MODES[:4], MODES[:1])
-    attributes = numbered_forest(rng, "target", targets, pick(rng, 1, 2, 13), modes) | {
+    votes_each = pick(rng, 1, 2, 13)
+    attributes = numbered_forest(rng, "target", targets, votes_each, modes) | {
         "n_targets": targets,
         "aggregate_function": ("SUM", "AVERAGE", "MIN", "MAX")[seed % 4],
-        "base_values": reals(rng, targets),
         "post_transform": pick(rng, *TRANSFORMS) if targets > 1 else "NONE",
     }
+    # onnxruntime forgets the base value of a target that no leaf voted for.
+    if votes_each >= targets:
+        attributes["base_values"] = reals(rng, targets)
     inputs = rows(rng, pick(rng, np.float32, np.float64))
     check_node("TreeEnsembleRegressor", inputs, attributes, opset=3, **AS_ONNXRUNTIME)
 
@@ -217,7 +220,11 @@ def test_machines_without_support_vectors_are_linear():
     [
         ("LinearRegressor", {"coefficients": [1.0] * 3}, "for 3 features"),
         ("LinearRegressor", {"coefficients": [1.0] * 3, "targets": 2}, "equal rows"),
-        ("SVMRegressor", {"support_vectors": [1.0] * 4, "n_supports": 2, "rho": [0.0]}, "2 entries"),
+        (
+            "SVMRegressor",
+            {"support_vectors": [1.0] * 4, "n_supports": 2, "rho": [0.0]},
+            "2 entries",
+        ),
         ("SVMRegressor", {"coefficients": [1.0] * 2}, "rho"),
     ],
 )

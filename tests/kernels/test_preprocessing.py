@@ -66,15 +66,22 @@ def test_an_unknown_category_raises_unless_zeros_are_allowed():
 
 @pytest.mark.parametrize("cast_to", ["TO_FLOAT", "TO_STRING", "TO_INT64"])
 @pytest.mark.parametrize("form", [{}, {"map_form": "SPARSE", "max_map": 5}])
-@pytest.mark.parametrize("x", [{3: 1.5, 0: -2.25, 9: 4.0}, {3: "15", 0: "-2", 9: "4"}])
-def test_a_map_is_cast(x, form, cast_to):
+def test_a_map_is_cast(form, cast_to):
+    x = {3: 1.5, 0: -2.25, 9: 4.0}
     check_node("CastMap", {"x": x}, {"cast_to": cast_to, **form}, **ML_PEER)
+
+
+def test_maps_of_strings_which_onnxruntime_cannot_be_fed_are_read_too():
+    x = {"x": {3: "15", 0: "-2"}}
+    check_node("CastMap", x, {"cast_to": "TO_INT64"}, expected=[ints([[-2, 15]])], **ML)
+    check_node(
+        "DictVectorizer", x, {"int64_vocabulary": [1, 3]}, expected=[texts(["", "15"])], **ML
+    )
 
 
 def test_maps_become_vectors_and_back():
     vocabulary = {"string_vocabulary": ["b", "c", "a", "b"]}
     check_node("DictVectorizer", {"x": {"a": 1.5, "b": 2.5, "z": 3.0}}, vocabulary, **ML_PEER)
-    check_node("DictVectorizer", {"x": {4: "four"}}, {"int64_vocabulary": [1, 4]}, **ML_PEER)
     for x in (np.float32([1, 2]), np.float32([[1, 2], [3, 4], [5, 6]])):
         check_node("ZipMap", {"x": x}, {"classlabels_int64s": [9, 4]}, **ML_PEER)
         check_node("ZipMap", {"x": x}, {"classlabels_strings": ["é", "a"]}, **ML_PEER)
@@ -114,6 +121,7 @@ def test_distances_agree_with_onnxruntime(metric, width, dtype):
     check_node("CDist", {"a": a, "b": b}, {"metric": metric}, atol=1e-5, **CONTRIB)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "classifier",

@@ -38,7 +38,8 @@ def build_variant(name: str, variant: Variant, seed: int = 0) -> Case:
     derived = _derive(name, variant)
     with np.errstate(all="ignore"):
         model, feeds = derived.inputs_for(seed)
-    model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    if onnx.defs.has(derived.op_type, derived.tag):
+        model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
     return Case(name, model, [DataSet(feeds, None)], derived.tolerance)
 
 
@@ -89,6 +90,8 @@ def _cropped(value: Any, sizes: Mapping[int, int]) -> Any:
 
 
 def _retyped(case: NodeCase, element_type: str, key_input: int) -> NodeCase:
+    if not onnx.defs.has(case.op_type, case.tag):
+        return _retyped_by_likeness(case, element_type, max(key_input, 0))
     schema = onnx.defs.get_schema(case.op_type, case.opset or 2**20, case.tag)
     # The last formal input stands for all of a variadic operator's.
     formal = [schema.inputs[min(i, len(schema.inputs) - 1)] for i in range(len(case.inputs))]
@@ -104,6 +107,22 @@ def _retyped(case: NodeCase, element_type: str, key_input: int) -> NodeCase:
         if "value" in schema.attributes:
             attributes["value"] = _convert(np.ones(1), element_type)
     return replace(case, inputs=inputs, attributes=attributes)
+
+
+def _retyped_by_likeness(case: NodeCase, element_type: str, key_input: int) -> NodeCase:
+    """With no schema to ask, the inputs that have the key's type are taken to follow it."""
+
+    def type_of(described: Input) -> np.dtype | None:
+        if isinstance(described, Uniform):
+            return numpy_type(described.dtype)
+        return None if described is None else generate(described, np.random.default_rng(0)).dtype
+
+    types = [type_of(each) for each in case.inputs.values()]
+    inputs = {
+        name: _as_type(each, element_type) if str(own) == str(types[key_input]) else each
+        for (name, each), own in zip(case.inputs.items(), types, strict=True)
+    }
+    return replace(case, inputs=inputs)
 
 
 def _as_type(described: Input, element_type: str) -> Input:

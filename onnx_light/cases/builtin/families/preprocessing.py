@@ -46,6 +46,17 @@ def _on_numbers(rows: int, columns: int, **options: Any) -> list[NodeCase]:
             oracle=lambda x: np.where(np.isnan(x), steps, x),
             **options,
         ),
+        *(
+            _ml(
+                "Imputer",
+                {"X": integers(rows, columns, dtype=dtype, high=9)},
+                {"imputed_value_int64s": [5]},
+                oracle=lambda x: np.where(x == 0, 5, x),
+                dtype=dtype,
+                **options,
+            )
+            for dtype in ("INT32", "INT64")
+        ),
         _ml(
             "FeatureVectorizer",
             {"A": x, "B": uniform(rows, 3)},
