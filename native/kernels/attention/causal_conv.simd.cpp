@@ -76,11 +76,25 @@ void run_causal_conv(Context& ctx) {
   });
 }
 
-OL_REGISTER(KernelDef("CausalConvWithState", 27)
-                .types(DType::Float)
-                .widen(kHalves, DType::Float)
-                .parallel()
-                .run(run_causal_conv));
+void run_microsoft_causal_conv(Context& ctx) {
+  const Node& node = ctx.node();
+  if (node.get_int("ndim", 1) != 1) unsupported("ndim other than 1");
+  for (const char* name : {"state_window", "channels_last", "state_length", "state_update_capacity",
+                           "input_channel_offset", "input_channels"}) {
+    if (node.get_int(name, 0) != 0) unsupported("the attribute ", name);
+  }
+  run_causal_conv(ctx);
+}
+
+KernelDef definition(int opset) {
+  return KernelDef("CausalConvWithState", opset)
+      .types(DType::Float)
+      .widen(kHalves, DType::Float)
+      .parallel();
+}
+
+OL_REGISTER(definition(27).run(run_causal_conv));
+OL_REGISTER(definition(1).domain("com.microsoft").run(run_microsoft_causal_conv));
 
 }  // namespace
 }  // namespace onnx_light

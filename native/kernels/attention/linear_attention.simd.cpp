@@ -142,6 +142,10 @@ class LinearAttention : public Kernel {
         k_heads_(setup.node().get_int("kv_num_heads")),
         v_heads_(setup.node().get_int("v_num_heads", 0)),
         scale_(setup.node().get_float("scale", 0)) {
+    if (setup.node().get_int("state_window", 0)) unsupported("the attribute state_window");
+    // There kv_num_heads counts the value heads, which may share query and key heads.
+    if (!setup.node().domain.empty() && q_heads_ < k_heads_)
+      v_heads_ = k_heads_, k_heads_ = q_heads_;
     OL_CHECK(k_heads_ > 0 && q_heads_ > 0 && q_heads_ % k_heads_ == 0,
              "q_num_heads must be a positive multiple of kv_num_heads");
     OL_CHECK(v_heads_ == 0 || (v_heads_ > 0 && q_heads_ == k_heads_ && v_heads_ % k_heads_ == 0),
@@ -188,7 +192,10 @@ class LinearAttention : public Kernel {
       return heads;
     };
     Recurrence r;
-    r.q = tokens(kQuery, q_heads_), r.k = tokens(kKey, k_heads_), r.v = tokens(kValue, v_heads_);
+    r.q = tokens(kQuery, q_heads_), r.v = tokens(kValue, v_heads_);
+    const bool has_key_per_value =
+        !ctx.node().domain.empty() && ctx.input(kKey).dim(-1) == v_heads_ * r.q.width;
+    r.k = tokens(kKey, has_key_per_value ? v_heads_ : k_heads_);
     OL_CHECK(r.q.width == r.k.width && r.k.width > 0 && r.v.width > 0,
              "query and key heads must have one size, and no head may be empty");
     if (ctx.has_input(kPast)) r.past = Heads::of_rank_4(floats(kPast));
@@ -209,10 +216,15 @@ class LinearAttention : public Kernel {
   float scale_;
 };
 
-OL_REGISTER(KernelDef("LinearAttention", 27)
-                .types(kHalves | DType::Float)
-                .parallel()
-                .create<LinearAttention>());
+KernelDef definition(int opset) {
+  return KernelDef("LinearAttention", opset)
+      .types(kHalves | DType::Float)
+      .parallel()
+      .create<LinearAttention>();
+}
+
+OL_REGISTER(definition(27));
+OL_REGISTER(definition(1).domain("com.microsoft"));
 
 }  // namespace
 }  // namespace onnx_light

@@ -3,6 +3,7 @@
 
 #include "kernels/convolution/methods.h"
 #include "kernels/convolution/staging.h"
+#include "kernels/elementwise/activation.h"
 
 namespace onnx_light {
 namespace {
@@ -14,8 +15,9 @@ class Conv : public Kernel {
  public:
   explicit Conv(Setup& setup)
       : groups_(setup.node().get_int("group", 1)),
-        minimum_(setup.node().get_float(kConvMinimum, -__builtin_inff())),
-        maximum_(setup.node().get_float(kConvMaximum, __builtin_inff())) {
+        activation_(setup.node().domain == "com.microsoft" ? Activation::of(setup) : Activation()),
+        minimum_(setup.node().get_float(kConvMinimum, activation_.minimum)),
+        maximum_(setup.node().get_float(kConvMaximum, activation_.maximum)) {
     const Tensor* w = setup.constant(1);
     if (!w || w->rank() < 3 || w->size() == 0 || groups_ < 1 || w->dim(0) % groups_) return;
     if (is_depthwise(setup, w->shape())) return;
@@ -28,26 +30,36 @@ class Conv : public Kernel {
   }
 
   void run(Context& ctx) const override {
+    Tensor& y = filter(ctx);
+    if (!activation_ || activation_.clamps) return;
+    ctx.parallel_for(y.size(), [&](int64_t begin, int64_t end) {
+      activation_.apply(y.data<float>() + begin, end - begin);
+    });
+  }
+
+ private:
+  Tensor& filter(Context& ctx) const {
     const Tensor& x = ctx.input(0);
     const Shape& weights_shape = packed_.defined() ? weights_shape_ : ctx.input(1).shape();
     const ConvShapes shapes(ctx.node(), x.shape(), weights_shape);
     const Tensor *bias = ctx.optional_input(2), *addend = ctx.optional_input(kConvAddend);
     OL_CHECK(!bias || bias->shape() == Shape{weights_shape[0]}, "the bias must have ",
              weights_shape[0], " values, not shape ", bias->shape());
-    OL_CHECK(!addend || addend->shape() == shapes.result(), "Conv takes at most 3 inputs");
+    OL_CHECK(!addend || addend->shape() == shapes.result(),
+             "the fourth input must have the result's shape ", shapes.result());
     const bool tries_winograd = x.dtype() == DType::Float && !packed_.defined() &&
                                 suits_winograd(shapes, transformed_.defined());
     Tensor& y = tries_winograd ? ctx.output(0, x.dtype(), shapes.result())
                                : ctx.output_in_place(0, x.dtype(), shapes.result(), {kConvAddend});
-    if (y.size() == 0) return;
-    if (tries_winograd && run_winograd(ctx, shapes, y)) return;
+    if (y.size() == 0) return y;
+    if (tries_winograd && run_winograd(ctx, shapes, y)) return y;
     dispatch<float, double>(x.dtype(), [&]<class T>() {
       if (is_depthwise(ctx, weights_shape)) return run_depthwise<T>(ctx, shapes, y);
       run_products<T>(ctx, shapes, y);
     });
+    return y;
   }
 
- private:
   // One channel to a group, and too few filters to fill the rows of a register tile.
   bool is_depthwise(const NodeScope& scope, const Shape& weights) const {
     return groups_ > 1 && weights[1] == 1 && weights[0] / groups_ < kStripRows &&
@@ -86,7 +98,7 @@ class Conv : public Kernel {
     Epilogue<T> e;
     if (ctx.has_input(2)) e.row_bias = ctx.input(2).data<T>();
     if (ctx.has_input(kConvAddend)) e.addend = ctx.input(kConvAddend).data<T>();
-    e.clamps = ctx.node().has(kConvMinimum);
+    e.clamps = ctx.node().has(kConvMinimum) || activation_.clamps;
     e.minimum = minimum_, e.maximum = maximum_;
     return e;
   }
@@ -148,6 +160,7 @@ class Conv : public Kernel {
   }
 
   int64_t groups_;
+  Activation activation_;
   float minimum_, maximum_;
   // Constant weights are either packed, or kept and also transformed for Winograd's method.
   Shape weights_shape_;
@@ -156,6 +169,11 @@ class Conv : public Kernel {
 
 OL_REGISTER(with_gemm_tuning(KernelDef("Conv", 1))
                 .types(DType::Float | DType::Double)
+                .widen(kHalves, DType::Float)
+                .create<Conv>());
+OL_REGISTER(with_gemm_tuning(KernelDef("FusedConv", 1))
+                .domain("com.microsoft")
+                .types(DType::Float)
                 .widen(kHalves, DType::Float)
                 .create<Conv>());
 

@@ -12,6 +12,11 @@ OL_INLINE V clamp_to_unit(V x) {
   return x < 0 ? constant_like(x, 0) : x > 1 ? constant_like(x, 1) : x;
 }
 
+template <class V>
+OL_INLINE V softplus(V x) {
+  return (x > 0 ? x : constant_like(x, 0)) + log1p(exp(-abs(x)));
+}
+
 // (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel for negative x.
 template <class V>
 OL_INLINE V gelu_tanh(V x) {
@@ -37,8 +42,7 @@ OL_LOOPS(hard_swish) {
                    [](auto x) { return x * clamp_to_unit(x * constant_like(x, 1 / 6.) + 0.5f); });
 }
 OL_LOOPS(softplus) {
-  return real_loop(type,
-                   [](auto x) { return (x > 0 ? x : constant_like(x, 0)) + log1p(exp(-abs(x))); });
+  return real_loop(type, [](auto x) { return softplus(x); });
 }
 OL_LOOPS(softsign) {
   return real_loop(type, [](auto x) { return x / (1.0f + abs(x)); });
@@ -58,6 +62,18 @@ OL_LOOPS(gelu) {
 }
 OL_LOOPS(gelu_tanh) {
   return real_loop(type, [](auto x) { return gelu_tanh(x); });
+}
+OL_LOOPS(bias_gelu) {
+  return real_loop(type, [](auto x, auto bias) { return gelu(x + bias); });
+}
+OL_LOOPS(bias_gelu_tanh) {
+  return real_loop(type, [](auto x, auto bias) { return gelu_tanh(x + bias); });
+}
+OL_LOOPS(scaled_tanh) {
+  return real_loop(type, [](auto x, auto alpha, auto beta) { return alpha * tanh(beta * x); });
+}
+OL_LOOPS(parametric_softplus) {
+  return real_loop(type, [](auto x, auto alpha, auto beta) { return alpha * softplus(beta * x); });
 }
 OL_LOOPS(swiglu) {
   return real_loop(type, [](auto a, auto b, auto alpha) { return a * sigmoid(alpha * a) * b; });
@@ -126,6 +142,24 @@ void run_geglu(Context& ctx) {
   run_map(ctx, approximates(ctx) ? geglu_tanh_loop : geglu_loop, {&ctx.input(0), &ctx.input(1)});
 }
 
+template <LoopFinder Find>
+void run_with_bias(Context& ctx) {
+  const Tensor &x = ctx.input(0), &bias = ctx.input(1);
+  require_same_type(x, bias);
+  OL_CHECK(bias.shape() == Shape{x.dim(-1)}, "the bias must have ", x.dim(-1),
+           " values, not the shape ", bias.shape());
+  run_map(ctx, Find, {&x, &bias});
+}
+
+void run_fast_gelu(Context& ctx) {
+  ctx.has_input(1) ? run_with_bias<bias_gelu_tanh_loop>(ctx) : run_unary<gelu_tanh_loop>(ctx);
+}
+
+void run_quick_gelu(Context& ctx) {
+  const Tensor alpha = attribute(ctx, "alpha", 1.702f);
+  run_map(ctx, swish_loop, {&ctx.input(0), &alpha});
+}
+
 KernelDef activation(const char* name, int opset, int64_t threshold = kHeavyWork) {
   return KernelDef(name, opset).types(kFloats).parallel(threshold);
 }
@@ -142,6 +176,10 @@ OL_REGISTER(activation("Swish", 24).run(run_with_alpha<swish_loop>));
 OL_REGISTER(activation("Gelu", 20).run(run_gelu));
 OL_REGISTER(activation("SwiGLU", 28).run(run_swiglu));
 OL_REGISTER(activation("GeGLU", 29).run(run_geglu));
+OL_REGISTER(activation("Gelu", 1).domain("com.microsoft").run(run_unary<gelu_loop>));
+OL_REGISTER(activation("BiasGelu", 1).domain("com.microsoft").run(run_with_bias<bias_gelu_loop>));
+OL_REGISTER(activation("FastGelu", 1).domain("com.microsoft").run(run_fast_gelu));
+OL_REGISTER(activation("QuickGelu", 1).domain("com.microsoft").run(run_quick_gelu));
 
 }  // namespace
 }  // namespace onnx_light

@@ -1,5 +1,6 @@
-// The Gemm operator.
+// Gemm, and com.microsoft's FusedGemm, which adds an activation.
 #include "core/strided.h"
+#include "kernels/linalg/activated.h"
 #include "kernels/linalg/operands.h"
 
 namespace onnx_light {
@@ -12,7 +13,8 @@ class Gemm : public Kernel {
         beta_(setup.node().get_float("beta", 1)),
         transposes_a_(setup.node().get_int("transA", 0)),
         transposes_b_(setup.node().get_int("transB", 0)),
-        b_(setup, 1, transposes_b_) {}
+        b_(setup, 1, transposes_b_),
+        activation_(setup.node().domain.empty() ? Activation() : Activation::of(setup)) {}
 
   void run(Context& ctx) const override {
     const Tensor& a = ctx.input(0);
@@ -56,6 +58,7 @@ class Gemm : public Kernel {
       if (p.epilogue.addend) p.epilogue.addend += p.item * m * p.epilogue.addend_stride;
       if (p.epilogue.row_bias) p.epilogue.row_bias += p.item * m;
     };
+    const Activated activated(activation_, product);
     gemm_batch<T>(ctx, rows / m, product, locate, GemmTuning::of(ctx));
   }
 
@@ -96,9 +99,15 @@ class Gemm : public Kernel {
   float alpha_, beta_;
   bool transposes_a_, transposes_b_;
   Weights b_;
+  Activation activation_;
 };
 
 OL_REGISTER(with_product_types(KernelDef("Gemm", 7), kWideIntegers).create<Gemm>());
+OL_REGISTER(with_gemm_tuning(KernelDef("FusedGemm", 1))
+                .domain("com.microsoft")
+                .types(DType::Float)
+                .widen(kHalves, DType::Float)
+                .create<Gemm>());
 
 }  // namespace
 }  // namespace onnx_light

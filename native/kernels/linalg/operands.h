@@ -38,9 +38,11 @@ struct MatMulShapes {
 // The right operand: a stack of matrices, packed at set-up if it is a constant.
 class Weights {
  public:
+  Weights() = default;
   // With `transposed`, each matrix is stored n by k.
   Weights(Setup& setup, int index, bool transposed);
 
+  bool is_packed() const { return packed_.defined(); }
   const Shape& shape(const Context& ctx) const;
   // The stack's matrix number `index`, as k by n.
   template <class T>
@@ -51,8 +53,8 @@ class Weights {
   }
 
  private:
-  int index_;
-  bool transposed_;
+  int index_ = 0;
+  bool transposed_ = false;
   Shape shape_;
   Tensor packed_;
 };

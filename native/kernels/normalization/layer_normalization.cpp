@@ -1,4 +1,5 @@
-// LayerNormalization and RMSNormalization. Both compute in at least float, whatever `stash_type`.
+// LayerNormalization, and RMSNormalization under its two names. They compute in at least float,
+// whatever `stash_type`.
 #include "core/kernel.h"
 #include "core/streaming.h"
 #include "core/strided.h"
@@ -76,13 +77,21 @@ void layer_normalization(Context& ctx) {
 
 void rms_normalization(Context& ctx) {
   const DType type = ctx.input(1).dtype();
-  ctx.set_output(0, ctx.cast(normalize_input(ctx, false).y, type));
+  const Normalized result = normalize_input(ctx, false);
+  ctx.set_output(0, ctx.cast(result.y, type));
+  if (!ctx.has_output(1)) return;
+  const DType stash_type = to_dtype(ctx.node().get_int("stash_type", 1));
+  ctx.set_output(1, ctx.cast(result.inverse_deviation, stash_type));
 }
 
 OL_REGISTER(
     KernelDef("LayerNormalization", 17).types(kFloats).parallel(32768).run(layer_normalization));
 OL_REGISTER(
     KernelDef("RMSNormalization", 23).types(kFloats).parallel(32768).run(rms_normalization));
+OL_REGISTER(KernelDef("SimplifiedLayerNormalization", 1)
+                .types(kFloats)
+                .parallel(32768)
+                .run(rms_normalization));
 
 }  // namespace
 }  // namespace onnx_light

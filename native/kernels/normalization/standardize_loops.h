@@ -37,6 +37,8 @@ struct Layers {
 template <class T>
 struct StandardizeLoops {
   Moments (*moments)(const T* x, int64_t count);
+  // sum = a + b + bias, which may be null. `sum` may be `a` or `b`.
+  void (*add)(const T* a, const T* b, const T* bias, T* sum, int64_t count);
   void (*layers)(const Layers<T>& layers, int64_t first_row, int64_t end_row);
   // y = (x - mean) * factor + offset, with one value of each, or with one for each element.
   void (*rescale)(const T* x, T* y, int64_t count, T mean, T factor, T offset);

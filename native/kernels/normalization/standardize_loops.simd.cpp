@@ -138,8 +138,16 @@ template <class T>
 }
 
 template <class T>
+[[gnu::flatten]] void add(const T* a, const T* b, const T* bias, T* sum, int64_t count) {
+  for_each_vector<T>(count, [=](int64_t i, auto... tail) {
+    const Vec<T> both = load_some(a + i, tail...) + load_some(b + i, tail...);
+    store_some(sum + i, bias ? both + load_some(bias + i, tail...) : both, tail...);
+  });
+}
+
+template <class T>
 StandardizeLoops<T> loops_of() {
-  return {moments<T>, layers<T>, rescale<T>, rescale_each<T>};
+  return {moments<T>, add<T>, layers<T>, rescale<T>, rescale_each<T>};
 }
 
 }  // namespace
