@@ -171,6 +171,8 @@ def test_multi_head_attention(seed):
     ]
     outputs = pick(rng, 3, 4) if past else pick(rng, 1, 3, 4) if v_size == size else 1
     attributes = options(rng, heads)
+    # With more keys than queries, onnxruntime lets the last query see them all.
+    attributes["unidirectional"] *= keys == tokens
     if outputs == 4 and seed % 4 == 3:  # Hidden scores overflow FLOAT16.
         outputs = 3
     check("MultiHeadAttention", inputs, attributes, outputs=outputs)

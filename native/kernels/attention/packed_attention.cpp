@@ -55,7 +55,7 @@ Tensor MaskedAttention::padding_mask(const Tensor& padding, const AttentionProbl
     }
     // Finite, so that a query whose keys are all padding weighs them as onnxruntime does.
     for (int64_t key = p.first_position + i % rows + 1; is_causal && key < keys; ++key) {
-      row[key] += kLowestFloat;
+      row[key] = kLowestFloat;
     }
   }
   return mask;

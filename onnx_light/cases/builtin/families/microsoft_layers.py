@@ -23,7 +23,7 @@ def _both(
     **options: Any,
 ) -> list[NodeCase]:
     """A test case and a benchmark case. `inputs` gets the numbers of rows and of columns."""
-    options = {"domain": "com.microsoft", "oracle": oracle, "rtol": 1e-4, "atol": 2e-5} | options
+    options = {"domain": "com.microsoft", "oracle": oracle, "rtol": 1e-4, "atol": 2e-5, **options}
 
     def case(rows: int, columns: int, benchmark: bool = True) -> NodeCase:
         return node(op_type, inputs(rows, columns), attributes, benchmark=benchmark, **options)
@@ -77,7 +77,7 @@ def _pictures(side: int, channels: int) -> dict[str, Any]:
 def _conv(x: np.ndarray, w: np.ndarray, b: np.ndarray, z: np.ndarray) -> np.ndarray:
     padded = np.pad(x[0], [(0, 0), (1, 1), (1, 1)])
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
-    y = np.tensordot(w, windows, [(1, 2, 3), (0, 3, 4)])
+    y = np.tensordot(w, windows, ((1, 2, 3), (0, 3, 4)))
     return np.asarray(np.maximum(y + b[:, None, None] + z, 0))
 
 
