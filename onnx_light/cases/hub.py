@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -66,13 +67,15 @@ def _fetch(hub: Any, repo: str, revision: str | None, file: str) -> Path:
 
 
 def _download(hub: Any, repo: str, revision: str | None, file: str) -> Path | None:
-    """None if the repository has no such file."""
+    """None if the hub has no such file."""
     try:
         return Path(hub.hf_hub_download(repo, file, revision=revision))
-    except hub.errors.LocalEntryNotFoundError:
+    except Exception as error:
+        # A mirror may answer 404 without the hub's own code for what is missing.
+        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+        if any(each is not None and each.status_code == HTTPStatus.NOT_FOUND for each in responses):
+            return None
         raise
-    except hub.errors.EntryNotFoundError:
-        return None
 
 
 def _explain(hub: Any, error: Exception) -> str:

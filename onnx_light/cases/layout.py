@@ -132,7 +132,8 @@ def _strays(folder: Path) -> list[Path]:
         else:
             odd = [name for name in names if _holds_data(name)]
         strays += [child / name for name in odd]
-    return strays
+    # Files, not their folders: only those reach a farm's workers, who must refuse them too.
+    return [file for path in strays for file in sorted(path.glob("**/*.*")) or [path]]
 
 
 def refuse_strays(folder: Path) -> None:

@@ -68,8 +68,8 @@ class Sizes:
         if self.decoder:
             decided |= self.decoder.complete(sizes, chosen)
         for name in sizes.keys() - decided:
-            # optimum's name for the encoder's length in a decoder's cache.
-            if (source := name.removesuffix("_out")) != name and source in sizes:
+            # optimum calls the encoder's length `X_out` in a cache, and `X` or `X / 2` elsewhere.
+            for source in (each for each in sizes if f"{each.partition(' ')[0]}_out" == name):
                 sizes[name] = sizes[source]
                 decided.add(name)
         return sizes, decided

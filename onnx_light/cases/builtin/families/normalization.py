@@ -88,8 +88,13 @@ def _group_case(shape: tuple[int, ...], groups: int, **options: Any) -> NodeCase
 
 
 def _mean_variance(shape: tuple[int, ...]) -> NodeCase:
-    inputs = {"x": uniform(*shape)}
-    return _normalization("MeanVarianceNormalization", inputs, {"axes": [0, 2, 3]}, benchmark=True)
+    def oracle(x: np.ndarray) -> np.ndarray:
+        """The reference's variance is a difference of squares, which cancels for few elements."""
+        centred = x - x.mean((0, 2, 3), np.float64, keepdims=True)
+        return (centred / (centred.std((0, 2, 3), keepdims=True) + 1e-9)).astype(x.dtype)
+
+    inputs, axes = {"x": uniform(*shape)}, {"axes": [0, 2, 3]}
+    return _normalization("MeanVarianceNormalization", inputs, axes, benchmark=True, oracle=oracle)
 
 
 def _unit_rows(shape: tuple[int, ...]) -> NodeCase:
