@@ -30,7 +30,10 @@ _FLIPPED_SHARE = 0.01
 
 # Reordering a sum moves it by a few units of rounding.
 _LAST_BITS, _NOISE_RUNS = 4, 4
-_NOISE_MULTIPLE, _WORST_NOISE_MULTIPLE = 2.5, 4.0
+_NOISE_MULTIPLE, _WORST_NOISE_MULTIPLE = 2.0, 4.0
+# Runtimes may round a quantised model's values at other points. A quarter of an 8-bit step at full
+# range flips as many roundings as that does.
+_STEP_BITS = 8192
 # A tie is near if it lies within what correct runtimes differ by at the end of a network.
 _TIE_BITS, _TIE_RUNS = 64, 12
 
@@ -64,21 +67,22 @@ class _Output:
     noise_rms: float = 0.0
     noise_worst: float = 0.0
     most_changed: int = 0
-    unstable: np.ndarray = field(init=False)
+    # What the runs chose, in the places where the two sides chose differently.
+    choices: list[np.ndarray] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.ours, self.theirs = flatten(self.got), flatten(self.wanted)
         self.floating = is_floating(self.theirs)
         self.discrete = not (self.floating or self.in_steps)
         self.rounding += _ROUNDING.get(self.theirs.dtype.name, _FLOAT32_ROUNDING)
-        self.unstable = np.zeros(self.theirs.size if self.discrete else 0, bool)
+        self.disputed = np.flatnonzero(self.ours != self.theirs if self.discrete else [])
 
     def learn(self, nudged: Value, plain: Value, ties_only: bool) -> None:
         if form_difference(nudged, plain):
             return
         moved, unmoved = flatten(nudged), flatten(plain)
         if self.discrete:
-            self.unstable |= moved != unmoved
+            self.choices += [moved[self.disputed], unmoved[self.disputed]]
             if not ties_only:
                 self.most_changed = max(self.most_changed, int((moved != unmoved).sum()))
         elif not ties_only:
@@ -112,14 +116,19 @@ class _Output:
         return f"{size}; {self._example(at)}"
 
     def _wrong_choice(self, flips_spread: bool) -> str | None:
-        differing = self.ours != self.theirs
         # Where one flip spreads, which choices change is chance; only their number tells.
-        if flips_spread and differing.sum() <= self.most_changed * _NOISE_MULTIPLE:
+        if flips_spread and self.disputed.size <= self.most_changed * _NOISE_MULTIPLE:
             return None
-        wrong = np.flatnonzero(differing & ~self.unstable)
+        wrong = self.disputed[~self._tied()] if self.choices else self.disputed
         if not wrong.size:
             return None
-        return f"{wrong.size} of {differing.size} elements differ; {self._example(int(wrong[0]))}"
+        return f"{wrong.size} of {self.theirs.size} elements differ; {self._example(int(wrong[0]))}"
+
+    def _tied(self) -> np.ndarray:
+        """Both answers have come up; or so many have that these two need not."""
+        seen = np.sort(self.choices, axis=0)
+        ours, theirs = ((seen == side[self.disputed]).any(0) for side in (self.ours, self.theirs))
+        return (ours & theirs) | ((seen[1:] != seen[:-1]).sum(0) >= 2)
 
     def _example(self, at: int) -> str:
         ours, theirs = (
@@ -145,8 +154,12 @@ def agree(
     *,
     rounding: float = 0.0,
     ignored: Collection[int] = (),
+    own_rounding: bool = False,
 ) -> Agreement:
-    """Compare at each output's scale. Only if that fails is the model run, to measure its noise."""
+    """Compare at each output's scale. Only if that fails is the model run, to measure its noise.
+
+    `own_rounding` lets two runtimes of a quantised model differ by its whole quantisation noise.
+    """
     in_steps = {node.output[0] for node in model.graph.node if rounds_its_output(node)}
     names = [each.name for each in model.graph.output]
     outputs = {}
@@ -180,11 +193,13 @@ def agree(
                 return True
         return False
 
-    if not settled_by(_LAST_BITS, _NOISE_RUNS * (2 if quantised else 1), ties_only=False) and (
+    bits = _STEP_BITS if quantised and own_rounding else _LAST_BITS
+    if not settled_by(bits, _NOISE_RUNS * (2 if quantised else 1), ties_only=False) and (
         any(each.discrete for each in outputs.values()) or any(map(decides, all_nodes(model)))
     ):
         settled_by(_TIE_BITS, _TIE_RUNS, ties_only=True)
-    noise = max((each.noise() for each in outputs.values()), default=0.0)
+    spreading = (each for each in outputs.values() if quantised or not each.discrete)
+    noise = max((each.noise() for each in spreading), default=0.0)
     return Agreement(first_difference(), noise)
 
 

@@ -21,7 +21,7 @@ _STRUCTURAL = frozenset({"Pow", "Range", "Resize", "Upsample"})
 
 
 def nudged_outputs(
-    model: ModelProto, feeds: Feeds, open_model: Opener, last_bits: float, runs: int
+    model: ModelProto, feeds: Feeds, open_model: Opener, last_bits: int, runs: int
 ) -> Iterator[list[Value]]:
     """Outputs with each input and weight moved by `last_bits` units of its rounding.
 
@@ -36,7 +36,7 @@ def nudged_outputs(
     weights = [(each, numpy_helper.to_array(each)) for each in _weights(copy, structural)]
     tables = [(each, np.array(each.floats, np.float32)) for each in _learnt_attributes(copy)]
     for run in range(runs):
-        random, step = np.random.default_rng([last_bits > 16, run // 2]), last_bits * (-1) ** run
+        random, step = np.random.default_rng([last_bits, run // 2]), last_bits * (-1) ** run
         for tensor, values in weights:
             tensor.CopyFrom(numpy_helper.from_array(_nudge(values, random, step), tensor.name))
         for attribute, values in tables:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from onnx import GraphProto, ModelProto, NodeProto
 
+from onnx_light.cases import protos
+
 __all__ = [
     "all_graphs",
     "all_nodes",
@@ -35,22 +37,18 @@ _QUANTISING = frozenset({"QuantizeLinear", "DynamicQuantizeLinear", "QGemm"})
 
 def nodes_within(node: NodeProto) -> Iterator[NodeProto]:
     """The node, and those of its bodies."""
-    yield node
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from nodes_within(inner)
+    return protos.all_nodes([node])
 
 
 def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
     for holder in (model.graph, *model.functions):
-        for node in holder.node:
-            yield from nodes_within(node)
+        yield from protos.all_nodes(holder.node)
 
 
 def all_graphs(model: ModelProto) -> Iterator[GraphProto]:
     yield model.graph
     for node in all_nodes(model):
-        yield from (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+        yield from protos.subgraphs(node)
 
 
 def describe_node(node: NodeProto) -> str:

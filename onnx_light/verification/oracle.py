@@ -1,5 +1,6 @@
 """The runtime that settles a doubt: onnxruntime, with exact integer sums."""
 
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -8,7 +9,7 @@ from onnx import ModelProto, parser
 from onnx_light.cases.weights import with_data_inside
 from onnx_light.verification.sides import Opener, Run
 
-__all__ = ["ORACLE", "has_oracle", "open_oracle", "open_plain_oracle", "saturates"]
+__all__ = ["ORACLE", "ORACLES", "has_oracle", "open_oracle", "open_plain_oracle", "saturates"]
 
 ORACLE = "onnxruntime"
 
@@ -23,24 +24,24 @@ def has_oracle() -> bool:
     return find_spec("onnxruntime") is not None
 
 
-def open_oracle(model: ModelProto) -> Run:
-    return _open(model, True)
-
-
-def open_plain_oracle(model: ModelProto) -> Run:
-    """As most expected outputs are made."""
-    return _open(model, False)
-
-
-def _open(model: ModelProto, exact: bool) -> Run:
+def _open(model: ModelProto, *, exact: bool = True, literal: bool = False) -> Run:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
+    if literal:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(with_data_inside(model).SerializeToString(), options)
     return lambda feeds: session.run(None, feeds)
+
+
+open_oracle: Opener = _open
+# As most expected outputs are made.
+open_plain_oracle: Opener = partial(_open, exact=False)
+# Its fused kernels approximate a little, so a piece may also agree with the nodes as they stand.
+ORACLES: tuple[Opener, ...] = (open_oracle, partial(_open, literal=True))
 
 
 def saturates(open_model: Opener) -> bool:

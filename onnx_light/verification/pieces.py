@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto, helper, numpy_helper
 
+from onnx_light.cases.builtin.models import type_of
 from onnx_light.cases.case import Value
+from onnx_light.cases.protos import subgraphs
 from onnx_light.verification.sides import Feeds
 
 __all__ = ["Piece", "Wiring"]
@@ -107,20 +109,13 @@ class Wiring:
         return Piece(model, feeds, self.working(indices))
 
     def _type(self, name: str, value: Value) -> TypeProto:
-        if isinstance(value, np.ndarray) and not self._declared.get(name, TypeProto()).HasField(
-            "optional_type"
-        ):
-            return helper.make_tensor_type_proto(_element_type(value), value.shape)
-        if name in self._declared:
-            return self._declared[name]
-        if isinstance(value, list) and all(isinstance(each, np.ndarray) for each in value):
-            items = _element_type(value[0] if value else np.zeros(0, np.float32))
-            return helper.make_sequence_type_proto(helper.make_tensor_type_proto(items, None))
-        raise ValueError(f"The model does not declare the type of {name!r}, so it cannot be fed.")
-
-
-def _element_type(value: np.ndarray) -> int:
-    return helper.np_dtype_to_tensor_dtype(value.dtype)
+        """A tensor's own, since a declared shape may be false."""
+        declared = self._declared.get(name, TypeProto())
+        if declared.WhichOneof("value") not in (None, "tensor_type"):
+            return declared
+        if value is None:
+            raise ValueError(f"The model does not declare what the optional {name!r} holds.")
+        return type_of(value)
 
 
 def _is_shape(value: Value) -> bool:
@@ -135,7 +130,7 @@ def _is_shape(value: Value) -> bool:
 def _reads(node: NodeProto) -> list[str]:
     """Its inputs, and what its bodies take from outside."""
     names = list(node.input)
-    for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+    for body in subgraphs(node):
         own = {each.name for each in (*body.input, *body.initializer)}
         own.update(name for inner in body.node for name in inner.output)
         used = [name for inner in body.node for name in _reads(inner)]

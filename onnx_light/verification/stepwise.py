@@ -57,9 +57,9 @@ def rounding_points(wiring: Wiring) -> list[str]:
 
 
 def first_fault(
-    wiring: Wiring, feeds: Feeds, cuts: Sequence[str], judged: Opener, trusted: Opener
+    wiring: Wiring, feeds: Feeds, cuts: Sequence[str], judged: Opener, trusted: Sequence[Opener]
 ) -> Fault | None:
-    """Compute each of `cuts` from the trusted runtime's values of the cuts before it."""
+    """Compute each of `cuts` from the first trusted runtime's values of the cuts before it."""
     batches = list(_batches(wiring, cuts))
     last_use = {
         name: number
@@ -70,7 +70,7 @@ def first_fault(
     known = dict(feeds)
     for number, batch in enumerate(batches):
         whole = wiring.piece(batch, known)
-        known.update(zip(batch, trusted(whole.model)(whole.feeds), strict=True))
+        known.update(zip(batch, trusted[0](whole.model)(whole.feeds), strict=True))
         suspects = _suspects(wiring, batch, known, judged)
         for index in dict.fromkeys(wiring.producer[name] for name in suspects):
             outputs = [name for name in batch if wiring.producer[name] == index]
@@ -80,7 +80,15 @@ def first_fault(
     return None
 
 
-def check_piece(piece: Piece, judged: Opener, trusted: Opener) -> Fault | None:
+def check_piece(piece: Piece, judged: Opener, trusted: Sequence[Opener]) -> Fault | None:
+    """It is right if it agrees with any of the trusted runtimes."""
+    fault = _check_against(piece, judged, trusted[0])
+    if fault and all(_check_against(piece, judged, other) for other in trusted[1:]):
+        return fault
+    return None
+
+
+def _check_against(piece: Piece, judged: Opener, trusted: Opener) -> Fault | None:
     if any(is_random(each) for node in piece.nodes for each in nodes_within(node)):
         return None
     wanted = trusted(piece.model)(piece.feeds)

@@ -1,6 +1,7 @@
 """The verdict on one runtime's outputs for one case."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from onnx_light.cases.case import Case, Value
@@ -10,6 +11,7 @@ from onnx_light.verification.gaps import output_error
 from onnx_light.verification.operators import all_nodes, describe_node, is_quantised, is_random
 from onnx_light.verification.oracle import (
     ORACLE,
+    ORACLES,
     has_oracle,
     open_oracle,
     open_plain_oracle,
@@ -92,13 +94,17 @@ class _Hearing:
         if not any(map(differs, self.got, wanted)):
             return Verdict(True, against)
         varying = self._varying_outputs()
-        # Noise is measured on the other side where possible, so that a fault cannot excuse itself.
-        prober = self.reference.open_model if self.reference else self.open_model
         model, quantised = self.case.model, is_quantised(self.case.model)
+        prober = self._prober(varying)
+        if not prober:
+            return self._wrong(against, "Its outputs change from run to run, with nothing random")
         agreement = agree(model, self.feeds, self.got, wanted, prober, ignored=varying)
-        if agreement.difference and quantised and self._made_by_saturating_sums(wanted):
-            against, wanted = ORACLE, open_oracle(model)(self.feeds)
-            agreement = agree(model, self.feeds, self.got, wanted, open_oracle, ignored=varying)
+        if agreement.difference and quantised and (maker := self._maker_of(wanted)):
+            if has_oracle() and saturates(maker):
+                against, wanted = ORACLE, open_oracle(model)(self.feeds)
+            agreement = agree(
+                model, self.feeds, self.got, wanted, prober, ignored=varying, own_rounding=True
+            )
         if difference := agreement.difference:
             name = model.graph.output[difference.output].name
             return self._wrong(against, f"Output {name!r}: {difference.message}")
@@ -113,6 +119,18 @@ class _Hearing:
             return self._piece_by_piece(against, agreement, quantised)
         return Verdict(True, against)
 
+    def _prober(self, varying: list[int]) -> Opener | None:
+        """Who measures the model's noise. A sloppy or racy runtime must not excuse itself."""
+        if has_oracle():
+            with suppress(Exception):
+                open_oracle(self.case.model)(self.feeds)
+                return open_oracle
+        if self.reference:
+            return self.reference.open_model
+        again = self.open_model(self.case.model)(self.feeds)
+        steady = all(i in varying or not differs(again[i], y) for i, y in enumerate(self.got))
+        return self.open_model if steady else None
+
     def _varying_outputs(self) -> list[int]:
         """A runtime that varies on a model without random operators is wrong, not unverifiable."""
         openers = [self.reference.open_model] if self.reference else []
@@ -126,14 +144,15 @@ class _Hearing:
                 varying.update(i for i, value in enumerate(first) if differs(other[i], value))
         return sorted(varying)
 
-    def _made_by_saturating_sums(self, wanted: list[Value]) -> bool:
-        if not has_oracle():
-            return False
+    def _maker_of(self, wanted: list[Value]) -> Opener | None:
+        """A runtime that gives `wanted` for this very model, which shows that they belong to it."""
         if self.reference:
-            return saturates(self.reference.open_model)
-        return saturates(open_plain_oracle) and not any(
-            map(differs, open_plain_oracle(self.case.model)(self.feeds), wanted)
-        )
+            return self.reference.open_model
+        for open_model in (open_plain_oracle, *ORACLES) if has_oracle() else ():
+            with suppress(Exception):
+                if not any(map(differs, open_model(self.case.model)(self.feeds), wanted)):
+                    return open_model
+        return None
 
     def _piece_by_piece(self, against: str, agreement: Agreement, quantised: bool) -> Verdict:
         moves = f"last-bit changes move the model's outputs by {_percent(agreement.noise)}"
@@ -142,7 +161,7 @@ class _Hearing:
             wiring = Wiring(self.case.model, self.feeds)
             cuts = rounding_points(wiring) if quantised else wiring.computed
             try:
-                fault = first_fault(wiring, self.feeds, cuts, self.open_model, open_oracle)
+                fault = first_fault(wiring, self.feeds, cuts, self.open_model, ORACLES)
             except MemoryError:
                 raise
             except Exception as error:
