@@ -21,8 +21,10 @@ from onnx_light.analysis.matching import (
     matching_rows,
     same_measurements,
 )
+from onnx_light.analysis.profiles import match_steps, sum_alike
 from onnx_light.records.comparison import CaseChange, Change, Comparison, Side, StatusChange
 from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.profile import StepDifference
 from onnx_light.records.report import Report, Row
 from onnx_light.records.task import Cell, Measurement
 from onnx_light.records.wording import some_of
@@ -206,6 +208,7 @@ def _changes(
             b_seconds=median(b),
             ratio=ratio.value,
             rounds=min(len(a), len(b)),
+            steps=_steps(pair),
             settled=None if heading.threshold_percent is None else False,
         )
         if ratio.interval:
@@ -213,6 +216,11 @@ def _changes(
             evidence = weigh(np.log(a), np.log(b), cases=cases, looks=looks, drift=drift)
             change = _judged(change, evidence, heading.threshold_percent)
         yield change
+
+
+def _steps(pair: _Pair) -> list[StepDifference]:
+    a, b = pair.a.profile, pair.b.profile
+    return sum_alike(match_steps(a, b)) if a and b else []
 
 
 def _judged(change: CaseChange, evidence: Evidence, threshold_percent: float | None) -> CaseChange:

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.profile import StepDifference
 from onnx_light.records.task import Status
 
 __all__ = [
@@ -53,6 +54,8 @@ class CaseChange(Struct, kw_only=True):
     rounds: int = 1
     # The peer that ran it on both sides; null for the subject.
     peer: str | None = None
+    # If both sides have a profile: the steps that made the difference, the largest first.
+    steps: list[StepDifference] = []
 
 
 class StatusChange(Struct, kw_only=True):

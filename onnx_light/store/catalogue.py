@@ -41,6 +41,7 @@ class RunSummary(msgspec.Struct, kw_only=True):
     selected: int = 0
     counts: dict[str, int] = {}
     cpus: list[str] = []
+    labels: dict[str, str] = {}
     path: str
 
 
@@ -146,5 +147,6 @@ def _summarize(run_id: str) -> RunSummary:
         selected=len(plan.cases),
         counts=counts,
         cpus=[target.cpu.id for target in plan.targets],
+        labels=plan.labels,
         path=path,
     )

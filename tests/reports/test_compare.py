@@ -6,6 +6,7 @@ import pytest
 
 from onnx_light.analysis.matching import Source
 from onnx_light.analysis.regression import compare_runs, compare_runtimes
+from onnx_light.records.profile import Step
 from onnx_light.records.report import RuntimeInfo
 from onnx_light.reports.outputs import write_report
 from onnx_light.reports.text import render_text
@@ -153,6 +154,18 @@ def test_of_a_tuned_run_the_baseline_is_taken():
     plain = samples.report([samples.row("a", [8e-4] * 3)])
     result = compare_runs(Source(plain, "a"), Source(samples.tuned_report(["a"]), "b"))
     assert [case.ratio for case in result.cases] == pytest.approx([1])
+
+
+def test_profiled_runs_tell_which_steps_made_the_difference():
+    def profiled(relu):
+        steps = [
+            Step(nodes=["c"], op="Conv", seconds=5),
+            Step(nodes=["r"], op="Relu", seconds=relu),
+        ]
+        return [timed("a", 5 + relu, profile=steps)]
+
+    step = compare(profiled(1), profiled(3)).cases[0].steps[0]
+    assert (step.nodes, step.a_seconds, step.b_seconds) == (["r"], 1, 3)
 
 
 def builds_report():
