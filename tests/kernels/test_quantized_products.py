@@ -3,14 +3,10 @@ import pytest
 
 from onnx_light.cases.builtin.inputs import numpy_type
 from support.kernels import check_node, run_node
+from support.quantized import EXACT, any_bytes, dot_products  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("dot_products")
 SIZES = (0, 1, 1, 2, 5, 6, 7, 15, 16, 17, 33, 64, 65, 129)
-EXACT = {"rtol": 0, "atol": 0}
-
-
-def any_bytes(rng, shape, dtype):
-    limits = np.iinfo(dtype)
-    return np.asarray(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))
 
 
 def random_operands(rng):
@@ -119,3 +115,25 @@ def test_products_stay_exact_on_both_sides_of_the_range_that_needs_no_widening(
                 expected=[exact_sums(a, 77, b, 0)],
                 **EXACT,
             )
+
+
+@pytest.mark.parametrize("share", [0.0005, 0.002, 0.05])
+def test_a_few_extreme_weights_among_small_ones_stay_exact(share):
+    rng = np.random.default_rng(0)
+    for m, n, k in [(1, 70, 900), (13, 129, 4101)]:
+        a, b = np.full((m, k), 255, np.uint8), rng.integers(-20, 21, (k + 1, n), np.int8)
+        a[:, ::7] = 3
+        rows, columns = np.nonzero(rng.random((k // 2, n)) < share)
+        b[2 * rows, columns] = b[2 * rows + 1, columns] = rng.choice([-128, 127], len(rows))
+        inputs, expected = {"a": a, "b": b[:k]}, [exact_sums(a, 0, b[:k], 0)]
+        check_node("MatMulInteger", inputs, constants=("b",), expected=expected, **EXACT)
+
+
+def test_any_tiles_give_the_same_sums():
+    rng = np.random.default_rng(0)
+    a, b = any_bytes(rng, (300, 77)), any_bytes(rng, (77, 150))
+    for _ in range(12):
+        tiles = {f"algorithm.tile_{d}": int(rng.choice([1, 7, 50, 2**20])) for d in "mnk"}
+        tuning = {("MatMulInteger", "UINT8"): tiles}
+        (y,) = run_node("MatMulInteger", {"a": a, "b": b}, tuning=tuning, threads=3)
+        np.testing.assert_array_equal(y, exact_sums(a, 0, b, 0), str(tiles))

@@ -5,7 +5,7 @@
 
 namespace onnx_light {
 
-struct Activation {
+struct GateActivation {
   enum Kind {
     Sigmoid,
     Tanh,
@@ -26,7 +26,7 @@ struct Activation {
 // One direction's settings. The activations are named as in the specification.
 struct Cell {
   int64_t hidden;
-  Activation f, g, h;
+  GateActivation f, g, h;
   float clip;  // Of the gates, before their activation; infinite if there is none.
   bool couples_input_and_forget;
 };

@@ -5,28 +5,28 @@
 namespace onnx_light::OL_ISA {
 namespace {
 
-[[gnu::noinline]] double activate_one(const Activation& f, double x) {
+[[gnu::noinline]] double activate_one(const GateActivation& f, double x) {
   switch (f.kind) {
-    case Activation::Sigmoid:
+    case GateActivation::Sigmoid:
       return 1 / (1 + __builtin_exp(-x));
-    case Activation::Tanh:
+    case GateActivation::Tanh:
       return __builtin_tanh(x);
-    case Activation::Relu:
+    case GateActivation::Relu:
       return x < 0 ? 0 : x;
-    case Activation::Affine:
+    case GateActivation::Affine:
       return f.alpha * x + f.beta;
-    case Activation::LeakyRelu:
+    case GateActivation::LeakyRelu:
       return x < 0 ? f.alpha * x : x;
-    case Activation::ThresholdedRelu:
+    case GateActivation::ThresholdedRelu:
       return x < f.alpha ? 0 : x;
-    case Activation::ScaledTanh:
+    case GateActivation::ScaledTanh:
       return f.alpha * __builtin_tanh(f.beta * x);
-    case Activation::HardSigmoid:
+    case GateActivation::HardSigmoid:
       x = f.alpha * x + f.beta;
       return x < 0 ? 0 : x > 1 ? 1 : x;
-    case Activation::Elu:
+    case GateActivation::Elu:
       return x < 0 ? f.alpha * __builtin_expm1(x) : x;
-    case Activation::Softsign:
+    case GateActivation::Softsign:
       return x / (1 + __builtin_fabs(x));
     default:
       return (x > 0 ? x : 0) + __builtin_log1p(__builtin_exp(-__builtin_fabs(x)));
@@ -34,16 +34,17 @@ namespace {
 }
 
 template <class T>
-[[gnu::noinline]] void activate(const Activation& f, T clip, const T* x, T* y, int64_t count) {
+[[gnu::noinline]] void activate(const GateActivation& f, T clip, const T* x, T* y, int64_t count) {
   if (clip < kInfinity) {
     transform(x, y, count, [=](Vec<T> v) { return min(splat(clip), max(splat(-clip), v)); });
     x = y;
   }
   if constexpr (std::is_same_v<T, float>) {
-    if (f.kind == Activation::Sigmoid)
+    if (f.kind == GateActivation::Sigmoid)
       return transform(x, y, count, [](Floats v) { return sigmoid(v); });
-    if (f.kind == Activation::Tanh) return transform(x, y, count, [](Floats v) { return tanh(v); });
-    if (f.kind == Activation::Relu)
+    if (f.kind == GateActivation::Tanh)
+      return transform(x, y, count, [](Floats v) { return tanh(v); });
+    if (f.kind == GateActivation::Relu)
       return transform(x, y, count, [](Floats v) { return max(Floats{}, v); });
   }
   for (int64_t i = 0; i < count; ++i) y[i] = activate_one(f, x[i]);

@@ -8,21 +8,21 @@ namespace {
 struct NamedActivation {
   std::string_view name;
   int coefficients;  // How many of alpha and beta it takes.
-  Activation defaults;
+  GateActivation defaults;
 };
 
 constexpr NamedActivation kActivations[] = {
-    {"sigmoid", 0, {Activation::Sigmoid, 0, 0}},
-    {"tanh", 0, {Activation::Tanh, 0, 0}},
-    {"relu", 0, {Activation::Relu, 0, 0}},
-    {"affine", 2, {Activation::Affine, 1, 0}},
-    {"leakyrelu", 1, {Activation::LeakyRelu, 0.01f, 0}},
-    {"thresholdedrelu", 1, {Activation::ThresholdedRelu, 1, 0}},
-    {"scaledtanh", 2, {Activation::ScaledTanh, 1, 1}},
-    {"hardsigmoid", 2, {Activation::HardSigmoid, 0.2f, 0.5f}},
-    {"elu", 1, {Activation::Elu, 1, 0}},
-    {"softsign", 0, {Activation::Softsign, 0, 0}},
-    {"softplus", 0, {Activation::Softplus, 0, 0}},
+    {"sigmoid", 0, {GateActivation::Sigmoid, 0, 0}},
+    {"tanh", 0, {GateActivation::Tanh, 0, 0}},
+    {"relu", 0, {GateActivation::Relu, 0, 0}},
+    {"affine", 2, {GateActivation::Affine, 1, 0}},
+    {"leakyrelu", 1, {GateActivation::LeakyRelu, 0.01f, 0}},
+    {"thresholdedrelu", 1, {GateActivation::ThresholdedRelu, 1, 0}},
+    {"scaledtanh", 2, {GateActivation::ScaledTanh, 1, 1}},
+    {"hardsigmoid", 2, {GateActivation::HardSigmoid, 0.2f, 0.5f}},
+    {"elu", 1, {GateActivation::Elu, 1, 0}},
+    {"softsign", 0, {GateActivation::Softsign, 0, 0}},
+    {"softplus", 0, {GateActivation::Softplus, 0, 0}},
 };
 
 const NamedActivation& find_activation(std::string name) {
@@ -47,7 +47,9 @@ void read_activations(const Node& node, int64_t per_direction, RecurrentOptions&
   for (int64_t i = 0; i < count; ++i) {
     const NamedActivation& named = find_activation(names[i]);
     Cell& cell = options.cells[i / per_direction];
-    Activation& slot = i % per_direction == 0 ? cell.f : i % per_direction == 1 ? cell.g : cell.h;
+    GateActivation& slot = i % per_direction == 0   ? cell.f
+                           : i % per_direction == 1 ? cell.g
+                                                    : cell.h;
     slot = named.defaults;
     if (named.coefficients > 0 && next_alpha < alphas.size()) slot.alpha = alphas[next_alpha++];
     if (named.coefficients > 1 && next_beta < betas.size()) slot.beta = betas[next_beta++];
@@ -69,7 +71,7 @@ RecurrentOptions::RecurrentOptions(const Node& node)
   batch_first = layout;
   const float clip = node.get_float("clip", __builtin_inff());
   OL_CHECK(clip > 0, "clip must be positive, not ", clip);
-  const Activation sigmoid = kActivations[0].defaults, tanh = kActivations[1].defaults;
+  const GateActivation sigmoid = kActivations[0].defaults, tanh = kActivations[1].defaults;
   cells[0] = cells[1] = {0,    kind == Rnn ? tanh : sigmoid,        tanh, tanh,
                          clip, node.get_int("input_forget", 0) != 0};
   read_activations(node, kind == Rnn ? 1 : kind - 1, *this);

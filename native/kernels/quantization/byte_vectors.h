@@ -2,12 +2,15 @@
 #pragma once
 
 #include "kernels/linalg/multiply_add.h"
+#include "kernels/reduction/lanes.h"
 
 namespace onnx_light::OL_ISA {
 
 using Shorts = Vec<int16_t>;
 using Words = Vec<uint32_t>;
 inline constexpr int kWords = kLanes<int32_t>;
+// The columns in a panel of 8-bit weights. Six rows of their sums take most of the registers.
+inline constexpr int kBytePanel = (kVectorBytes == 64 ? 4 : 2) * kWords;
 
 // Whether this compilation has dot_quads, and whether it has multiply_byte_pairs.
 #if defined(__AVX512F__) || (defined(__AVX2__) && OL_VECTOR_BYTES == 32)
@@ -16,11 +19,14 @@ inline constexpr bool kHasDotQuads = true, kHasBytePairs = true;
 inline constexpr bool kHasDotQuads = false, kHasBytePairs = false;
 #endif
 
-// Integer sums may be reordered, and GCC then spills the products. This pins the order.
+// Hides where a value came from. Otherwise GCC reorders integer sums, and spills their products,
+// or fuses a product with a sum, which rounds differently.
 template <class V>
 OL_INLINE V settled(V sum) {
 #if defined(__x86_64__) && (OL_VECTOR_BYTES < 64 || defined(__AVX512F__))
   asm("" : "+v"(sum));
+#elif defined(__aarch64__)
+  asm("" : "+w"(sum));
 #endif
   return sum;
 }
@@ -38,11 +44,16 @@ OL_INLINE Ints dot_quads(Ints sum, [[maybe_unused]] Ints u, [[maybe_unused]] Int
   return sum;
 }
 
-// The same on any CPU, through 16 bits.
+// Taken as signed.
+OL_INLINE Shorts even_bytes(Ints v) {
+  return bit_cast<Shorts>(bit_cast<Vec<uint16_t>>(v) << 8) >> 8;
+}
+OL_INLINE Shorts odd_bytes(Ints v) { return bit_cast<Shorts>(v) >> 8; }
+
+// As dot_quads, on any CPU, through 16 bits.
 OL_INLINE Ints dot_quads_widening(Ints sum, Ints u, Ints s) {
   const Ints u_odd = bit_cast<Ints>(bit_cast<Vec<uint16_t>>(u) >> 8);
-  const Ints s_even = bit_cast<Ints>(bit_cast<Shorts>(bit_cast<Vec<uint16_t>>(s) << 8) >> 8);
-  const Ints s_odd = bit_cast<Ints>(bit_cast<Shorts>(s) >> 8);
+  const Ints s_even = bit_cast<Ints>(even_bytes(s)), s_odd = bit_cast<Ints>(odd_bytes(s));
   return settled(sum + (multiply_pairs(u & 0x00ff00ff, s_even) + multiply_pairs(u_odd, s_odd)));
 }
 
@@ -73,6 +84,22 @@ OL_INLINE Ints load_words(const void* source) {
   return v;
 }
 
+template <class T>
+OL_INLINE Vec<T> load_at_most(const T* source, int64_t count) {
+  return count >= kLanes<T> ? load(source) : load_partial(source, count);
+}
+
+OL_INLINE Shorts load_as_shorts(const uint8_t* source) {
+  const auto bytes = load<uint8_t, 2 * kWords>(source);
+#if defined(__AVX512F__)
+  return bit_cast<Shorts>(_mm512_cvtepu8_epi16(bit_cast<__m256i>(bytes)));
+#elif defined(__AVX2__) && OL_VECTOR_BYTES == 32 && !defined(__clang__)
+  return __builtin_ia32_pmovzxbw256(bit_cast<Vec<char, 16>>(bytes));
+#else
+  return convert_lanes<int16_t>(bytes);
+#endif
+}
+
 OL_INLINE Floats to_floats(Ints v) { return convert_lanes<float>(v); }
 
 // To nearest even, for magnitudes below 2^22.
@@ -82,8 +109,7 @@ OL_INLINE Ints round_to_ints(Floats v) {
 #elif defined(__AVX2__) && OL_VECTOR_BYTES == 32
   return __builtin_ia32_cvtps2dq256(v);
 #else
-  v = settled(v);  // Or a product before it would be fused with the sum, and not be rounded.
-  return bit_cast<Ints>(v + 0x1.8p23f) - 0x4b400000;
+  return bit_cast<Ints>(settled(v) + 0x1.8p23f) - 0x4b400000;
 #endif
 }
 

@@ -1,4 +1,5 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+#include "kernels/quantization/codes.h"
 #include "kernels/quantization/linear_loops.h"
 #include "kernels/shape/arguments.h"
 #include "kernels/shape/mover.h"
@@ -108,15 +109,6 @@ void quantize_chunk(const Context& ctx, const Granularity& granularity, DType pr
   convert(DType::Float, values, y.dtype(), out, count, isa, options);
 }
 
-void quantize_input(Context& ctx, const Granularity& granularity, DType precision, DType type) {
-  Tensor& y = ctx.output(0, type, ctx.input(0).shape());
-  ctx.parallel_for(y.size(), [&](int64_t begin, int64_t end) {
-    for_each_chunk(begin, end, [&](int64_t first, int64_t count) {
-      quantize_chunk(ctx, granularity, precision, first, count, y);
-    });
-  });
-}
-
 DType type_attribute(const Context& ctx, std::string_view name, DType fallback) {
   const int64_t number = ctx.node().get_int(name, 0);
   return number ? to_dtype(number) : fallback;
@@ -130,7 +122,13 @@ void run_quantize(Context& ctx) {
   const DType precision = type_attribute(
       ctx, "precision", kReals.contains(scale->dtype()) ? scale->dtype() : DType::Float);
   if (!kReals.contains(precision)) unsupported("a precision of ", precision);
-  quantize_input(ctx, Granularity(ctx, ctx.cast(*scale, precision), zero), precision, type);
+  const Granularity granularity(ctx, ctx.cast(*scale, precision), zero);
+  Tensor& y = ctx.output(0, type, ctx.input(0).shape());
+  ctx.parallel_for(y.size(), [&](int64_t begin, int64_t end) {
+    for_each_chunk(begin, end, [&](int64_t first, int64_t count) {
+      quantize_chunk(ctx, granularity, precision, first, count, y);
+    });
+  });
 }
 
 void dequantize_chunk(const Context& ctx, const Granularity& granularity, int64_t first,
@@ -170,32 +168,27 @@ void run_dequantize(Context& ctx) {
 }
 
 void run_dynamic_quantize(Context& ctx) {
-  constexpr int64_t kPiece = 16 * kChunk;
-  const Tensor& x = ctx.input(0);
-  const auto extend = OL_SIMD(ctx.isa(), extend_range);
-  const int64_t pieces = ceil_div(x.size(), kPiece);
-  Tensor ranges = Tensor::zeros(DType::Float, {pieces, 2});
-  ctx.parallel_for(pieces, kPiece, [&](int64_t begin, int64_t end) {
-    const int64_t count = std::min(end * kPiece, x.size()) - begin * kPiece;
-    extend(x.data<float>() + begin * kPiece, count, ranges.data<float>() + 2 * begin);
-  });
-  float range[2] = {0, 0};
-  extend(ranges.data<float>(), ranges.size(), range);
-
-  const float step = range[1] == range[0] ? 1 : (range[1] - range[0]) / 255;
-  const float offset = -range[0] / step;
-  const Tensor scale = Tensor::scalar(DType::Float, step);
-  const Tensor zero =
-      Tensor::scalar(DType::UInt8, offset > 0 ? __builtin_rintf(std::min(offset, 255.0f)) : 0);
-  quantize_input(ctx, Granularity(ctx, scale, &zero), DType::Float, DType::UInt8);
-  ctx.set_output(1, scale);
-  ctx.set_output(2, zero);
+  const Quantization found = Quantization::covering(ctx, ctx.input(0));
+  ctx.set_output(0, found.quantize(ctx, ctx.input(0)));
+  ctx.set_output(1, Tensor::scalar(DType::Float, found.scale));
+  ctx.set_output(2, Tensor::scalar(DType::UInt8, found.zero_point));
 }
 
 OL_REGISTER(
     KernelDef("QuantizeLinear", 10).types(kReals | DType::Int32).parallel().run(run_quantize));
 OL_REGISTER(
     KernelDef("DequantizeLinear", 10).types(kCodes | DType::Int32).parallel().run(run_dequantize));
+// Under these names, onnxruntime's quantiser gives 4-bit and 16-bit codes to older opsets.
+OL_REGISTER(KernelDef("QuantizeLinear", 1)
+                .domain("com.microsoft")
+                .types(DType::Float | DType::Float16)
+                .parallel()
+                .run(run_quantize));
+OL_REGISTER(KernelDef("DequantizeLinear", 1)
+                .domain("com.microsoft")
+                .types(kIntegerCodes | DType::Int32)
+                .parallel()
+                .run(run_dequantize));
 OL_REGISTER(KernelDef("DynamicQuantizeLinear", 11)
                 .types(DType::Float)
                 .parallel()

@@ -1,15 +1,16 @@
 // com.microsoft.MatMulNBits: floats times weights that are quantised in blocks.
 #include <algorithm>
 
-#include "core/strided.h"
+#include "core/graph.h"
 #include "kernels/linalg/gemm.h"
 #include "kernels/quantization/block_weights.h"
+#include "kernels/quantization/dense_tail.h"
 #include "kernels/quantization/dot_products.h"
 
 namespace onnx_light {
 namespace {
 
-enum Input { kA, kB, kScales, kZeroPoints, kGroups, kBias };
+enum Input { kA, kB, kScales, kZeroPoints, kGroups };
 
 constexpr int64_t kInt8Accuracy = 4;
 // From this many rows of floats on, it pays to dequantise a panel once for all of them.
@@ -33,7 +34,8 @@ class MatMulNBits : public Kernel {
   explicit MatMulNBits(Setup& setup)
       : format_(setup.node()),
         quantizes_a_(setup.node().get_int("accuracy_level", 0) == kInt8Accuracy),
-        dot_products_(has_dot_products(setup.isa())) {
+        dot_products_(has_dot_products(setup.isa())),
+        activation_(Activation::of(setup)) {
     const Tensor *b = setup.constant(kB), *scales = setup.constant(kScales),
                  *zeros = setup.constant(kZeroPoints);
     if (!b || b->size() == 0 || !scales || (!zeros && setup.has_input(kZeroPoints)) ||
@@ -47,28 +49,36 @@ class MatMulNBits : public Kernel {
   }
 
   void run(Context& ctx) const override {
-    const Tensor &a = ctx.input(kA), *bias = ctx.optional_input(kBias);
+    const Tensor& a = ctx.input(kA);
     OL_CHECK(a.rank() > 0 && a.dim(-1) == format_.k, "A of shape ", a.shape(),
              " does not end in K, which is ", format_.k);
-    OL_CHECK(!bias || bias->shape() == Shape{format_.n}, "the bias must have ", format_.n,
-             " values, not the shape ", bias->shape());
     Shape shape = a.shape();
     shape.back() = format_.n;
-    // An empty B stands for a projection that is left out.
-    if (!packed_.defined() && ctx.input(kB).size() == 0) {
-      return ctx.set_output(
-          0, bias ? broadcast_to(ctx, *bias, shape) : Tensor::zeros(DType::Float, shape));
-    }
-    Tensor& y = ctx.output(0, DType::Float, shape);
-    if (y.size() == 0) return;
+    const DenseTail tail(ctx, kNBitsBias, shape, activation_);
+    Tensor y(DType::Float, shape);
+    if (y.size() > 0) compute(ctx, tail, y);
+    tail.set_output(ctx, y);
+  }
+
+ private:
+  void compute(Context& ctx, const DenseTail& tail, Tensor& y) const {
+    const auto finish = [&](const Product<float>& p, const Block& block) {
+      tail.finish(p.c, p.c_stride, block);
+    };
+    const FunctionRef<void(const Product<float>&, const Block&)> on_finished(finish);
     Product<float> product{.m = y.size() / format_.n,
                            .n = format_.n,
                            .k = format_.k,
-                           .a = {a.data<float>(), format_.k},
+                           .a = {ctx.input(kA).data<float>(), format_.k},
                            .c = y.data<float>(),
                            .c_stride = format_.n,
-                           .epilogue = {.column_bias = bias ? bias->data<float>() : nullptr}};
+                           .epilogue = {.column_bias = tail.bias},
+                           .on_finished = tail.has_more_than_bias() ? &on_finished : nullptr};
     if (packed_.defined()) return multiply(ctx, packed_.matrix(), product);
+    if (ctx.input(kB).size() == 0) {  // It stands for a projection that is left out.
+      product.k = 0;
+      return gemm(ctx, product, GemmTuning::of(ctx));
+    }
     const StoredBlocks stored(ctx, format_, ctx.input(kB), ctx.input(kScales),
                               ctx.optional_input(kZeroPoints));
     if (!ctx.has_input(kGroups)) return multiply(ctx, BlockWeights(ctx, stored).matrix(), product);
@@ -77,7 +87,6 @@ class MatMulNBits : public Kernel {
     gemm(ctx, product, GemmTuning::of(ctx));
   }
 
- private:
   void multiply(Context& ctx, const BlockMatrix& b, Product<float> product) const {
     const Isa isa = ctx.isa();
     const int64_t m = product.m, k = b.padded_k();
@@ -94,10 +103,12 @@ class MatMulNBits : public Kernel {
     const Tensor a = pad_rows(ctx.input(kA), m, b.k, k);
     const float *reals = a.data<float>(), *bias = product.epilogue.column_bias;
     if (!quantizes_a_) {
-      return for_each_tile(ctx, m, [&](int64_t row, int64_t rows, int64_t first, int64_t last) {
-        OL_SIMD(isa, multiply_block_reals)(
-            b, {rows, reals + row * k, nullptr, nullptr, bias, product.c + row * b.n}, first, last);
-      });
+      return for_each_tile(
+          ctx, product, [&](int64_t row, int64_t rows, int64_t first, int64_t last) {
+            OL_SIMD(isa, multiply_block_reals)(
+                b, {rows, reals + row * k, nullptr, nullptr, bias, product.c + row * b.n}, first,
+                last);
+          });
     }
     Scratch<int8_t> codes(m * k);
     Scratch<ActivationBlock> blocks(m * b.blocks);
@@ -106,7 +117,7 @@ class MatMulNBits : public Kernel {
         OL_SIMD(isa, quantize_activations)(b, reals + i * k, &codes[i * k], &blocks[i * b.blocks]);
       }
     });
-    for_each_tile(ctx, m, [&](int64_t row, int64_t rows, int64_t first, int64_t last) {
+    for_each_tile(ctx, product, [&](int64_t row, int64_t rows, int64_t first, int64_t last) {
       OL_SIMD(isa, multiply_block_codes)(
           b, {rows, nullptr, &codes[row * k], &blocks[row * b.blocks], bias, product.c + row * b.n},
           first, last, dot_products_);
@@ -114,10 +125,11 @@ class MatMulNBits : public Kernel {
   }
 
   // Calls body(first row, rows, first panel, last panel) to cover the result.
-  void for_each_tile(Context& ctx, int64_t m,
+  void for_each_tile(Context& ctx, const Product<float>& product,
                      FunctionRef<void(int64_t, int64_t, int64_t, int64_t)> body) const {
     const GemmTuning tuning = GemmTuning::of(ctx);
-    const int64_t panels = ceil_div(format_.n, OL_SIMD(ctx.isa(), block_panel_width)());
+    const int64_t m = product.m, width = OL_SIMD(ctx.isa(), block_panel_width)(),
+                  panels = ceil_div(format_.n, width);
     const int64_t most_rows = std::min(tuning.tile_m, ceil_div(kActivationBytesInCache, format_.k));
     const int64_t rows = round_up(ceil_div(m, ceil_div(m, most_rows)), 8),
                   strips = ceil_div(m, rows);
@@ -127,7 +139,12 @@ class MatMulNBits : public Kernel {
     const int64_t parts = is_parallel ? std::min(panels, round_up(worth, ctx.threads())) : 1;
     const auto run_task = [&](int64_t task, int) {
       const int64_t part = task / strips, row = task % strips * rows;
-      body(row, std::min(rows, m - row), panels * part / parts, panels * (part + 1) / parts);
+      const int64_t count = std::min(rows, m - row), first = panels * part / parts,
+                    last = panels * (part + 1) / parts;
+      body(row, count, first, last);
+      if (!product.on_finished) return;
+      const int64_t columns = std::min(product.n, last * width) - first * width;
+      (*product.on_finished)(product, {row, count, first * width, columns});
     };
     ctx.count_tiles(parts * strips);
     if (is_parallel) return ctx.parallel_tasks(parts * strips, run_task);
@@ -136,14 +153,20 @@ class MatMulNBits : public Kernel {
 
   BlockFormat format_;
   bool quantizes_a_, dot_products_;
+  Activation activation_;
   BlockWeights packed_;
 };
 
-OL_REGISTER(with_gemm_tuning(KernelDef("MatMulNBits", 1))
-                .domain("com.microsoft")
-                .types(DType::Float)
-                .widen(kHalves, DType::Float)
-                .create<MatMulNBits>());
+KernelDef matmul_nbits(const char* domain) {
+  return with_gemm_tuning(KernelDef("MatMulNBits", 1))
+      .domain(domain)
+      .types(DType::Float)
+      .widen(kHalves, DType::Float)
+      .create<MatMulNBits>();
+}
+
+OL_REGISTER(matmul_nbits("com.microsoft"));
+OL_REGISTER(matmul_nbits(kInternalDomain));
 
 }  // namespace
 }  // namespace onnx_light

@@ -1,0 +1,159 @@
+// ConvInteger and QLinearConv. With the channels last, a window's taps are runs of bytes, so the
+// product reads them where they lie.
+#include "kernels/quantization/quantized_conv.h"
+
+#include "core/graph.h"
+#include "core/strided.h"
+#include "kernels/convolution/convolve.h"
+#include "kernels/quantization/byte_images.h"
+#include "kernels/quantization/byte_product.h"
+#include "kernels/quantization/code_arithmetic.h"
+#include "kernels/quantization/dot_products.h"
+
+namespace onnx_light {
+namespace {
+
+Tensor per_filter(const NodeScope& scope, const Tensor& values, const char* name, int64_t filters,
+                  DType type) {
+  OL_CHECK(values.size() == 1 || values.shape() == Shape{filters}, name, " of shape ",
+           values.shape(), " must hold one value, or one per filter");
+  return broadcast_to(scope, scope.cast(values, type).reshaped({values.size()}), {filters});
+}
+
+class IntegerConvolution {
+ public:
+  IntegerConvolution(Setup& setup, int w, int w_zero)
+      : w_(w),
+        w_zero_(w_zero),
+        groups_(setup.node().get_int("group", 1)),
+        dot_products_(has_dot_products(setup.isa())) {
+    const Shape& dilations = setup.node().get_ints("dilations");
+    joins_taps_ = groups_ == 1 && (dilations.empty() || dilations.back() == 1);
+    const Tensor *values = setup.constant(w), *zero = setup.constant(w_zero);
+    if (!values || (!zero && setup.has_input(w_zero))) return;
+    shape_ = values->shape();
+    packed_ = pack(setup, *values, zero);
+    setup.drop_constant(w);
+  }
+
+  // `x` has its channels last.
+  ConvShapes shapes(const Context& ctx, const Tensor& x) const {
+    return {ctx.node(), channels_first_shape(x.shape()),
+            packed_.defined() ? shape_ : ctx.input(w_).shape()};
+  }
+
+  Tensor run(const Context& ctx, const ConvShapes& s, const Tensor& x, int32_t zero_point,
+             ByteResult how) const {
+    Tensor y(how.type, channels_last_shape(s.result()));
+    if (y.size() == 0) return y;
+    const ByteWeights fresh =
+        packed_.defined() ? ByteWeights() : pack(ctx, ctx.input(w_), ctx.optional_input(w_zero_));
+    const ByteWeights& weights = packed_.defined() ? packed_ : fresh;
+    const PaddedImages images(ctx, x, s.window, zero_point);
+    how.data = y.raw(), how.stride = y.dim(-1);
+    multiply_bytes(ctx,
+                   {images.values(), images.corners(),
+                    joins_taps_ ? images.tap_rows() : images.taps(), zero_point, images.slack()},
+                   weights, how, y.dim(-1) / weights.columns(), [&](int64_t group) {
+                     return ByteItem{group * s.channels, group, 0, group * s.filters};
+                   });
+    return y;
+  }
+
+ private:
+  ByteWeights pack(const NodeScope& scope, const Tensor& w, const Tensor* zero) const {
+    unsigned_flip(w.dtype());  // Raises unless they are bytes.
+    const int64_t taps = spatial_shape(w.shape()).product(), filters = w.dim(0);
+    OL_CHECK(groups_ >= 1 && filters % groups_ == 0 && taps > 0, "weights of shape ", w.shape(),
+             " do not make ", groups_, " group(s)");
+    OL_CHECK(!zero || zero->dtype() == w.dtype(), "w_zero_point must be ", w.dtype());
+    const Tensor zeros = zero ? per_filter(scope, *zero, "w_zero_point", filters, DType::Int32)
+                              : Tensor::zeros(DType::Int32, {filters});
+    if (groups_ > 1 && filters == groups_ && w.dim(1) == 1) {
+      return ByteWeights::depthwise(scope, w.reshaped({filters, taps}), zeros);
+    }
+    const int64_t joined = joins_taps_ ? w.dim(-1) : 1;
+    const Shape runs{groups_, filters / groups_, taps / joined, joined * w.dim(1)};
+    return ByteWeights::from_columns(scope, to_channels_last(scope, w).reshaped(runs), zeros,
+                                     dot_products_);
+  }
+
+  int w_, w_zero_;
+  int64_t groups_;
+  bool dot_products_, joins_taps_;  // Whether the taps along the last axis make one run.
+  ByteWeights packed_;
+  Shape shape_;
+};
+
+class ConvInteger : public Kernel {
+ public:
+  explicit ConvInteger(Setup& setup) : convolution_(setup, 1, 3) {}
+
+  void run(Context& ctx) const override {
+    const Tensor x = to_channels_last(ctx, ctx.input(0));
+    const Tensor y = convolution_.run(ctx, convolution_.shapes(ctx, x), x,
+                                      scalar_input(ctx, 2, x.dtype()), {DType::Int32});
+    ctx.set_output(0, to_channels_first(ctx, y));
+  }
+
+ private:
+  IntegerConvolution convolution_;
+};
+
+using namespace qlinear_conv;
+
+class QLinearConv : public Kernel {
+ public:
+  explicit QLinearConv(Setup& setup)
+      : convolution_(setup, kW, kWZero),
+        is_channels_last_(setup.node().get_int("channels_last", 0)),
+        adds_(setup.node().domain == kInternalDomain) {}
+
+  void run(Context& ctx) const override {
+    const Tensor x = is_channels_last_ ? ctx.input(kX) : to_channels_last(ctx, ctx.input(kX));
+    const ConvShapes s = convolution_.shapes(ctx, x);
+    const int64_t filters = s.groups * s.filters;
+    const Quantization of_x = Quantization::of(ctx, kXScale, x.dtype()),
+                       of_y = Quantization::of(ctx, kYScale, ctx.input(kYZero).dtype());
+    const Tensor scales = per_filter(ctx, ctx.input(kWScale), "w_scale", filters, DType::Float);
+    const Tensor* bias = ctx.optional_input(kBias);
+    OL_CHECK(!bias || bias->shape() == Shape{filters}, "the bias must have ", filters, " values");
+    ByteResult how{.type = of_y.type,
+                   .bias = bias ? bias->data<int32_t>() : nullptr,
+                   .row_scale = of_x.scale,
+                   .divisor = of_y.scale,
+                   .column_scales = scales.data<float>(),
+                   .rounding = of_y.rounding(ctx.node())};
+    const auto convolve = [&] { return convolution_.run(ctx, s, x, of_x.zero_point, how); };
+    if (!adds_) {
+      return ctx.set_output(0, is_channels_last_ ? convolve() : to_channels_first(ctx, convolve()));
+    }
+    const Tensor& addend = ctx.input(kAddend);
+    const Quantization of_addend = Quantization::of(ctx, kAddendScale, addend.dtype()),
+                       of_sum = Quantization::of(ctx, kSumScale, of_y.type);
+    const Rounding8 rounding =
+        of_sum.rounding(ctx.node().get_float(kSumMinimum), ctx.node().get_float(kSumMaximum));
+    if (addend.shape() != channels_last_shape(s.result())) {
+      return ctx.set_output(
+          0, add_quantized(ctx, {convolve(), of_y}, {addend, of_addend}, of_sum, rounding));
+    }
+    how.addend = addend.raw(), how.sum = sum_of(of_y.scale, of_addend, of_sum.scale, rounding);
+    ctx.set_output(0, convolve());
+  }
+
+ private:
+  IntegerConvolution convolution_;
+  bool is_channels_last_, adds_;
+};
+
+KernelDef convolution(const char* name, int opset) {
+  return with_gemm_tuning(KernelDef(name, opset)).types(kQuantizedBytes);
+}
+
+OL_REGISTER(convolution("ConvInteger", 10).create<ConvInteger>());
+OL_REGISTER(convolution("QLinearConv", 10).create<QLinearConv>());
+OL_REGISTER(convolution("QLinearConv", 1).domain("com.microsoft").create<QLinearConv>());
+OL_REGISTER(convolution("QLinearConv", 1).domain(kInternalDomain).create<QLinearConv>());
+
+}  // namespace
+}  // namespace onnx_light
