@@ -53,7 +53,7 @@ def write_large_report(path: Path, rows: int, samples: int) -> None:
                 median_seconds=latency,
             )
         )
-    rank_sets(report, TunedKernel("Abs", "FLOAT"), "median-speedup", {})
+    report = rank_sets(report, TunedKernel("Abs", "FLOAT"), "median-speedup", {})
     write_json(report, path)
 
 

@@ -37,7 +37,7 @@ def search(regex: str, method: str) -> tuple[Report, float]:
         query=CaseQuery(regex=regex, mode="benchmark"),
         kernel="Gemm",
         dtype="FLOAT",
-        parameters=tuple(f"{name}={','.join(map(str, values))}" for name, values in scaled.items()),
+        parameters={name: tuple(values) for name, values in scaled.items()},
         search=method,
         confirm=False,
     )

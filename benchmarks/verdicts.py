@@ -18,12 +18,13 @@ import onnx
 from onnx import helper
 from targets import show
 
-from onnx_light.analysis.intervals import geometric_median, median_interval
+from onnx_light.analysis.intervals import estimate_ratio, geometric_median
 from onnx_light.cases.builtin.models import graph_model
 from onnx_light.kernel_tuning import set_kernel_tuning_parameters
 from onnx_light.records.report import Report
 from onnx_light.records.run import CaseQuery, RunOptions
 from onnx_light.sweep.running import Context, sweep
+from onnx_light.sweep.values import parse_parameters
 
 THRESHOLD = "parallel.minimum_elements"
 NEVER = 2**30
@@ -41,9 +42,9 @@ TUNED_ELEMENTS = 2**17
 
 
 def run(query: CaseQuery, kernel: str, dtype: str, values: str, **settings: object) -> Report:
-    parameters = (f"{THRESHOLD}={values}",)
+    parameters = parse_parameters({THRESHOLD: values})
     options = RunOptions(
-        query=query, kernel=kernel, dtype=dtype, parameters=parameters, threads=2, **settings
+        query=query, kernel=kernel, dtype=dtype, parameters=parameters, threads=(2,), **settings
     )
     report = sweep(options, Context(fork=True))
     assert report.exit_code == 0, report.problems
@@ -112,7 +113,7 @@ def true_gains(scratch: Path, trials: int, rounds: int) -> bool:
         ballast = int(ballast * min(max((gain - 1) / 0.1, 0.5), 2))
     query = diluted_model(scratch / "diluted.onnx", ballast)
     gains = independent_gains(query, rounds)
-    gain, (low, high) = geometric_median(gains), median_interval(gains)
+    gain, (low, high) = geometric_median(gains), estimate_ratio(gains, [1] * rounds).interval
     print(f"true gain over {rounds} rounds: {gain:.3f} ({low:.3f} to {high:.3f})")
 
     verdicts, speedups, start = Counter(), [], time.perf_counter()

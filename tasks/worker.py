@@ -6,7 +6,7 @@ import resource
 import secrets
 import socket
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -14,7 +14,8 @@ import msgspec
 from onnx_light.errors import UsageError
 from onnx_light.machine.locks import lock_folder
 from onnx_light.machine.topology import allowed_cores, format_core_list, split_into_slots
-from onnx_light.measure.host import describe_worker, package_versions, with_current_tuning
+from onnx_light.measure.host import describe_worker, with_current_tuning
+from onnx_light.measure.inventory import installed_runtimes
 from onnx_light.measure.supervisor import Slot, warm_up
 from onnx_light.records.cpu import WorkerInfo
 from onnx_light.tasks.address import parse_broker_url
@@ -56,7 +57,7 @@ def serve_farm(
     from onnx_light.tasks.redis_uplink import RedisUplink
 
     broker = RedisBroker(parse_broker_url(url))
-    slot, runtimes = slots[0], _runtimes(slots[0].environments)
+    slot, runtimes = slots[0], installed_runtimes(slots[0].environments)
     allow_descriptors(len(slots))
     broker.check()
     lock_folder()
@@ -111,11 +112,6 @@ def allow_descriptors(slots: int) -> None:
             "(`ulimit -Hn`, or LimitNOFILE under systemd), or use fewer cores or more --threads."
         )
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, needed), hard))
-
-
-def _runtimes(environments: Mapping[str, str]) -> dict[str, str]:
-    versions = package_versions()
-    return {"native": versions["build"]} | {k: v for k, v in versions.items() if k == "onnxruntime"}
 
 
 def _forget_foreign_settings() -> None:

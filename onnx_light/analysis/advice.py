@@ -66,10 +66,14 @@ def _interpret(confirmation: Confirmation, winner: str) -> str:
 def _why_the_baseline_is_alone(comparison: TuningComparison) -> str:
     if len(comparison.values) == 1:
         return "Only the current values were measured: give --parameter some that differ from them."
-    return "Keep the current values: no other set completed every case that uses the kernel."
+    return "Keep the current values: no other set completed every case that counts."
 
 
 def _why_nothing_is_selected(comparison: TuningComparison, grid: Grid) -> str:
+    if not grid.counted and not comparison.kernel:
+        return (
+            f"Nothing is selected, because {grid.cases[0][0].runtime} supports none of the cases."
+        )
     if not grid.counted:
         return (
             f"Nothing is selected, because no supported case uses {comparison.kernel} on"

@@ -1,11 +1,10 @@
 """One descriptor's rows of a tuned run, as a table of cases by parameter sets."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from onnx_light.records.report import Row
-from onnx_light.records.task import NATIVE, Parameters
+from onnx_light.records.report import Report, Row
+from onnx_light.records.task import Parameters
 
 __all__ = ["Grid", "arrange", "latency"]
 
@@ -23,10 +22,11 @@ class Grid:
         return [rows[set_index] for rows in self.counted]
 
 
-def arrange(rows: Iterable[Row], cpu_id: str, kernel: str) -> Grid:
+def arrange(report: Report, cpu_id: str, kernel: str) -> Grid:
+    """Without a kernel a runtime's options are tuned, and those concern every case."""
     by_case: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        if row.cpu_id == cpu_id and row.runtime == NATIVE:
+    for row in report.cases:
+        if row.cpu_id == cpu_id and row.runtime == report.subject:
             by_case[row.name].append(row)
     cases = [sorted(of_case, key=lambda row: row.set_index) for of_case in by_case.values()]
     return Grid(
@@ -43,6 +43,9 @@ def latency(row: Row, baseline: Row) -> float | None:
 
 
 def _counts(rows: list[Row], kernel: str) -> bool:
+    if not kernel:
+        # A set under which the runtime cannot load a case loses; the case stays.
+        return rows[0].status != "unsupported"
     if any(row.status == "unsupported" for row in rows):
         return False
     answers = [row.uses_kernel for row in rows if row.uses_kernel is not None]

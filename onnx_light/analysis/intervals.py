@@ -25,9 +25,8 @@ __all__ = [
     "estimate_ratio",
     "geometric_median",
     "log_bounds",
-    "median_interval",
+    "mean_ratio",
     "rank_bounds",
-    "ratio_interval",
     "trimmed_range",
 ]
 
@@ -73,15 +72,16 @@ def estimate_ratio(
     return Ratio(value, (min(low, value), max(high, value)))
 
 
-def ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -> Interval | None:
-    """None without two whole pairs."""
-    ratio = estimate_ratio(numerators, denominators)
-    return ratio.interval if ratio and len(numerators) == len(denominators) else None
-
-
-def median_interval(ratios: Sequence[float]) -> Interval | None:
-    """For rounds that are ratios already."""
-    return ratio_interval(ratios, [1.0] * len(ratios))
+def mean_ratio(pairs: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Ratio | None:
+    """The geometric mean of several cases' ratios, from each one's paired rounds."""
+    ratios = [ratio.value for pair in pairs if (ratio := estimate_ratio(*pair))]
+    if len(ratios) < len(pairs) or len({len(side) for pair in pairs for side in pair}) != 1:
+        return None
+    value = exp(np.log(ratios).mean())
+    by_round = estimate_ratio(*np.exp(np.log(pairs).mean(axis=0)).tolist())
+    if not (by_round and by_round.interval):
+        return Ratio(value, None)
+    return Ratio(value, (min(by_round.interval[0], value), max(by_round.interval[1], value)))
 
 
 def log_bounds(top: Logs, bottom: Logs, tail: float, *, paired: bool) -> Bounds:

@@ -1,54 +1,83 @@
-"""Our speed against a peer's."""
+"""The subject's speed against each peer's."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import geometric_mean, median
 
-from onnx_light.analysis.intervals import ratio_interval
+from msgspec.structs import replace
+
+from onnx_light.analysis.intervals import Ratio, estimate_ratio, mean_ratio
 from onnx_light.records.report import PeerSummary, Report, Row
-from onnx_light.records.task import NATIVE, ONNXRUNTIME
 
-__all__ = ["compare_with_peer"]
+__all__ = ["compare_with_peers"]
 
+_OTHER_DATA = "{} measured other data, so the two are not compared."
 
-def compare_with_peer(report: Report, runtime: str) -> None:
-    """Give our rows the peer's time ÷ theirs, and the report a summary for each descriptor."""
-    theirs = {_key(row): row for row in report.cases if row.runtime == runtime}
-    ours = [row for row in report.cases if row.runtime == NATIVE]
-    for row in ours:
-        if peer := theirs.get(_key(row)):
-            _set_ratio(row, peer)
-    for cpu in report.cpus:
-        ratios = {
-            row.name: row.speedup_vs_peer
-            for row in ours
-            if row.cpu_id == cpu.id and row.set_index == 0 and row.speedup_vs_peer
-        }
-        counts = Counter(str(row.status) for row in theirs.values() if row.cpu_id == cpu.id)
-        summary = PeerSummary(
-            runtime=runtime, cpu_id=cpu.id, cases=len(ratios), counts=dict(counts)
-        )
-        if ratios:
-            summary.geometric_mean = geometric_mean(ratios.values())
-            summary.median = median(ratios.values())
-            summary.worst_case, summary.worst = min(ratios.items(), key=lambda item: item[1])
-        report.peers.append(summary)
+# By case, descriptor and label.
+_Baselines = Mapping[tuple[str, str, str], Row]
 
 
-def _key(row: Row) -> tuple[str, str]:
-    return row.name, row.cpu_id
+def compare_with_peers(report: Report) -> Report:
+    """The report with each peer's time ÷ the subject's in its rows, and their summaries."""
+    subject, *peers = (runtime.label for runtime in report.runtimes)
+    baselines = {(r.name, r.cpu_id, r.runtime): r for r in report.cases if not r.set_index}
+    rows = [
+        _with_ratios(row, peers, baselines) if row.runtime == subject else row
+        for row in report.cases
+    ]
+    summaries = [_summary(rows, peer, cpu.id, baselines) for peer in peers for cpu in report.cpus]
+    return replace(report, cases=rows, peers=summaries)
 
 
-def _set_ratio(row: Row, peer: Row) -> None:
-    if row.status != "completed" or peer.status != "completed":
-        return
-    if row.case_hash != peer.case_hash:
-        row.warnings.append("The peer measured other data, so the two are not compared.")
-        return
-    # onnxruntime can only be timed through its Python call, so we are timed that way too.
-    through_python = peer.runtime == ONNXRUNTIME
-    ours, theirs = (
-        r.round_call_seconds if through_python else r.round_seconds for r in (row, peer)
+def _with_ratios(row: Row, peers: Sequence[str], baselines: _Baselines) -> Row:
+    # A candidate's outputs stand or fall with its baseline's.
+    if row.status != "completed" or baselines[row.name, row.cpu_id, row.runtime].verified is False:
+        return row
+    ratios: dict[str, Ratio] = {}
+    warnings = list(row.warnings)
+    for label in peers:
+        peer = baselines[row.name, row.cpu_id, label]
+        if peer.status != "completed":
+            continue
+        if peer.case_hash != row.case_hash:
+            warnings.append(_OTHER_DATA.format(label))
+        elif ratio := estimate_ratio(*_rounds(peer, row)):
+            ratios[label] = ratio
+    first = ratios.get(peers[0])
+    return replace(
+        row,
+        speedup_vs_peer=first.value if first else None,
+        speedup_vs_peer_interval=first.interval if first else None,
+        speedups_vs_peers={label: ratio.value for label, ratio in ratios.items()},
+        speedups_vs_peers_intervals={k: r.interval for k, r in ratios.items() if r.interval},
+        warnings=warnings,
     )
-    if ours and theirs and min(ours + theirs) > 0:
-        row.speedup_vs_peer = median(theirs) / median(ours)
-        row.speedup_vs_peer_interval = ratio_interval(theirs, ours)
+
+
+def _rounds(peer: Row, row: Row) -> tuple[list[float], list[float]]:
+    """Stores of version 1 have the times through the Python call apart from the row's own."""
+    if peer.round_call_seconds:
+        return peer.round_call_seconds, row.round_call_seconds
+    return peer.round_seconds, row.round_seconds
+
+
+def _summary(rows: Sequence[Row], peer: str, cpu_id: str, baselines: _Baselines) -> PeerSummary:
+    def of_cpu() -> Iterator[Row]:
+        return (row for row in rows if row.cpu_id == cpu_id)
+
+    counts = Counter(str(row.status) for row in of_cpu() if row.runtime == peer)
+    compared = [row for row in of_cpu() if not row.set_index and peer in row.speedups_vs_peers]
+    summary = PeerSummary(runtime=peer, cpu_id=cpu_id, cases=len(compared), counts=dict(counts))
+    if not compared:
+        return summary
+    ratios = {row.name: row.speedups_vs_peers[peer] for row in compared}
+    worst_case, worst = min(ratios.items(), key=lambda item: item[1])
+    mean = mean_ratio([_rounds(baselines[row.name, cpu_id, peer], row) for row in compared])
+    return replace(
+        summary,
+        geometric_mean=geometric_mean(ratios.values()),
+        interval=mean.interval if mean else None,
+        median=median(ratios.values()),
+        worst=worst,
+        worst_case=worst_case,
+    )

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from onnx_light.analysis.advice import advise, persist_command
+from onnx_light.analysis.along import best_along_axes
 from onnx_light.analysis.criteria import Metrics, select_index, set_metrics
 from onnx_light.analysis.grid import Grid, arrange, latency
-from onnx_light.analysis.intervals import median_interval, ratio_interval
+from onnx_light.analysis.intervals import estimate_ratio
 from onnx_light.analysis.relevance import relevance_warnings
 from onnx_light.analysis.verdicts import PairedRound, round_speedups
 from onnx_light.records.report import (
@@ -22,41 +25,53 @@ __all__ = ["rank_sets"]
 
 
 def rank_sets(
-    report: Report, tuned: TunedKernel, criterion: str, confirmations: Mapping[str, Confirmation]
-) -> None:
-    """Fill in the rows' speedups and one comparison for each descriptor."""
+    report: Report,
+    tuned: TunedKernel | None,
+    criterion: str,
+    confirmations: Mapping[str, Confirmation],
+    noise_floor: float = 2.0,
+) -> Report:
+    """The report with its rows' speedups and one comparison for each descriptor.
+
+    `tuned` is None where the sets are options of the subject.
+    """
+    tuned = tuned or TunedKernel("", "", "")
+    subject = report.subject
+    baselines = {(r.name, r.cpu_id, r.runtime): r for r in report.cases if not r.set_index}
+    rows = [
+        _with_speedup(row, baselines[row.name, row.cpu_id, subject])
+        if row.runtime == subject
+        else row
+        for row in report.cases
+    ]
+    report = replace(report, cases=rows)
     comparisons = {}
     for cpu in report.cpus:
-        grid = arrange(report.cases, cpu.id, tuned.kernel)
+        grid = arrange(report, cpu.id, tuned.kernel)
         if not grid.sets:
             continue
-        for rows in grid.cases:
-            _fill_speedups(rows)
-        comparison = _compare(grid, tuned, criterion)
-        _attach_verdict(comparison, confirmations.get(cpu.id))
-        comparison.warnings = [*relevance_warnings(grid, cpu), *_data_warnings(grid)]
-        comparison.advice = advise(comparison, grid)
-        if comparison.verdict == "faster":
-            comparison.persist_command = persist_command(comparison, cpu, report)
-        comparisons[cpu.id] = comparison
-    report.tuning_by_cpu = comparisons
-    report.tuning_comparison = next(iter(comparisons.values())) if len(comparisons) == 1 else None
+        comparison = _with_verdict(_compare(grid, tuned, criterion), confirmations.get(cpu.id))
+        gain = comparison.confirmation if comparison.verdict == "faster" else None
+        comparisons[cpu.id] = replace(
+            comparison,
+            runtime=subject,
+            warnings=[*relevance_warnings(grid, cpu), *_data_warnings(grid)],
+            advice=advise(comparison, grid),
+            persist_command=persist_command(comparison, cpu, report)
+            if gain and tuned.kernel
+            else None,
+            apply_code=gain.code if gain else None,
+            best_along=best_along_axes(grid, noise_floor),
+        )
+    only = next(iter(comparisons.values())) if len(comparisons) == 1 else None
+    return replace(report, tuning_by_cpu=comparisons, tuning_comparison=only)
 
 
-def _fill_speedups(rows: list[Row]) -> None:
-    baseline = rows[0]
-    reference = latency(baseline, baseline)
-    for row in rows:
-        row.speedup = row.speedup_interval = None
-        if reference and (own := latency(row, baseline)):
-            row.speedup = reference / own
-            interval = ratio_interval(baseline.round_seconds, row.round_seconds)
-            row.speedup_interval = _including(interval, row.speedup)
-
-
-def _including(interval: Interval | None, value: float) -> Interval | None:
-    """A ratio of medians can lie just outside the interval of the paired ratios."""
-    return interval and (min(interval[0], value), max(interval[1], value))
+def _with_speedup(row: Row, baseline: Row) -> Row:
+    comparable = latency(baseline, baseline) and latency(row, baseline)
+    ratio = estimate_ratio(baseline.round_seconds, row.round_seconds) if comparable else None
+    speedup, interval = ratio or (None, None)
+    return replace(row, speedup=speedup, speedup_interval=interval)
 
 
 def _compare(grid: Grid, tuned: TunedKernel, criterion: str) -> TuningComparison:
@@ -100,17 +115,26 @@ def _set_interval(baseline: list[Row], rows: list[Row], criterion: str) -> Inter
     old, new = (zip(*(r.round_seconds for r in side), strict=False) for side in (baseline, rows))
     rounds = [PairedRound(*pair) for pair in zip(old, new, strict=True)]
     overall = PairedRound(*([r.median_seconds or 0.0 for r in side] for side in (baseline, rows)))
-    interval = median_interval(round_speedups(criterion, rounds))
-    return _including(interval, round_speedups(criterion, [overall])[0])
+    speedups = round_speedups(criterion, rounds)
+    ratio, value = (
+        estimate_ratio(speedups, [1.0] * len(speedups)),
+        round_speedups(criterion, [overall])[0],
+    )
+    if not (ratio and ratio.interval):
+        return None
+    # A ratio of medians can lie just outside the interval of the paired ratios.
+    return min(ratio.interval[0], value), max(ratio.interval[1], value)
 
 
-def _attach_verdict(comparison: TuningComparison, confirmation: Confirmation | None) -> None:
+def _with_verdict(
+    comparison: TuningComparison, confirmation: Confirmation | None
+) -> TuningComparison:
     selection = comparison.selected_parameters, comparison.criterion
     if comparison.values[0].selected:
-        comparison.verdict = "baseline"
-    elif confirmation and (confirmation.parameters, confirmation.criterion) == selection:
-        comparison.verdict = confirmation.verdict
-        comparison.confirmation = confirmation
+        return replace(comparison, verdict="baseline")
+    if confirmation and (confirmation.parameters, confirmation.criterion) == selection:
+        return replace(comparison, verdict=confirmation.verdict, confirmation=confirmation)
+    return comparison
 
 
 def _data_warnings(grid: Grid) -> list[str]:

@@ -3,9 +3,9 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from onnx_light.errors import UsageError, did_you_mean
 from onnx_light.records.task import CaseRef
 from onnx_light.records.wording import some_of
 
-__all__ = ["MAX_POINTS", "Axis", "Sizeable", "expand", "parse_axes"]
+__all__ = ["MAX_POINTS", "Axis", "Sizeable", "expand", "parse_dims"]
 
 MAX_POINTS = 100_000
 
@@ -41,15 +41,31 @@ class Sizeable:
     sizes: Callable[[Mapping[str, int]], dict[str, int]] = lambda given: {}
 
 
-def parse_axes(options: Sequence[str]) -> list[Axis]:
-    axes = []
-    for option in options:
-        names, _, listed = (part.strip() for part in option.rpartition("="))
+def parse_dims(given: Any) -> dict[str, tuple[int, ...]]:
+    """From one NAME=N,… text or several, or from a mapping to sizes and ranges."""
+    if isinstance(given, Mapping):
+        pairs = [(str(names), listed) for names, listed in given.items()]
+    else:
+        texts = [given] if isinstance(given, str) else given
+        pairs = [(text.rpartition("=")[0].strip(), text.rpartition("=")[2]) for text in texts]
+    dims: dict[str, tuple[int, ...]] = {}
+    for names, listed in pairs:
+        option = f"{names}={listed}" if names else listed
         if not names:
             raise UsageError(f"--dim '{option}' names no dimension. {_SYNTAX}")
-        values = (value for item in listed.split(",") for value in _values(item, option))
-        axes.append(Axis(names, tuple(dict.fromkeys(values))))
-    return list(dict.fromkeys(axes))
+        if not isinstance(listed, Iterable):
+            listed = [listed]
+        items = listed.split(",") if isinstance(listed, str) else list(map(str, listed)) or [""]
+        values = tuple(dict.fromkeys(value for item in items for value in _values(item, option)))
+        if dims.setdefault(names, values) != values:
+            raise _given_twice(names)
+    return dims
+
+
+def _given_twice(name: str) -> UsageError:
+    return UsageError(
+        f"--dim {name} is given twice. Keep one, with all its values: --dim {name}=1,8."
+    )
 
 
 def _values(item: str, option: str) -> Sequence[int]:
@@ -108,9 +124,7 @@ def _tied_names(axes: Sequence[Axis], known: Sequence[str], all_readable: bool) 
         if name not in known and all_readable:
             raise UsageError(f"--dim {name}: no selected case has it. {_choices(name, known)}")
         if given.count(name) > 1:
-            raise UsageError(
-                f"--dim {name} is given twice. Keep one, with all its values: --dim {name}=1,8."
-            )
+            raise _given_twice(name)
     return tied
 
 

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from re import findall
 from typing import Any, NoReturn
 
-from onnx_light.cases.axes import Axis, Sizeable, expand, parse_axes
+from onnx_light.cases.axes import Axis, Sizeable, expand
 from onnx_light.cases.corpus.cache import cached_manifest, node_manifest
 from onnx_light.cases.corpus.manifest import Manifest
 from onnx_light.cases.discovery import discover_cases
@@ -49,7 +49,7 @@ def select_cases(query: CaseQuery) -> Selection:
         sources: Sequence[str] = [_choice("--source", query.source, _SOURCES)]
     else:
         sources = () if query.paths else _SOURCES
-    axes = parse_axes(query.dims)
+    axes = [Axis(*axis) for axis in query.dims.items()]
     if axes and mode == "test" and not query.paths:
         raise UsageError(
             "--dim sizes benchmark cases and your own models. Add --mode benchmark, or --cases."

@@ -9,9 +9,11 @@ from onnx_light.cli.compare import compare
 from onnx_light.cli.console import print_text
 from onnx_light.cli.corpus import corpus
 from onnx_light.cli.kernel import kernel
+from onnx_light.cli.repeats import refuse_repeats
 from onnx_light.cli.report import report
 from onnx_light.cli.resume import resume
 from onnx_light.cli.runs import runs
+from onnx_light.cli.runtimes import runtimes
 from onnx_light.cli.worker import worker
 from onnx_light.cli.workers import workers
 
@@ -47,6 +49,7 @@ def command_line() -> Any:
     """The commands as a tree, ready to call."""
     root = typer.main.get_command(app)
     _untype_switches(root, None)
+    refuse_repeats(root)
     return root
 
 
@@ -63,6 +66,7 @@ def _untype_switches(command: Any, parent: typer.Context | None) -> None:
 app.command(rich_help_panel="Measure")(backend)
 app.command(rich_help_panel="Measure")(resume)
 app.command(rich_help_panel="Measure")(kernel)
+app.command(rich_help_panel="Measure")(runtimes)
 app.command(rich_help_panel="Results")(runs)
 app.command(rich_help_panel="Results")(report)
 app.command(rich_help_panel="Results")(compare)

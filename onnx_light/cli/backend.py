@@ -10,6 +10,8 @@ __all__ = ["backend"]
 
 _CASES, _LIMITS, _TUNING = "Cases", "Limits", "Tuning"
 _WHERE, _GATE, _OUTPUT = "Where to run", "Pass or fail", "Output"
+_RUNTIMES = "Runtimes"
+_NOT_OPTIONS = ("list_only", "as_json", "broker")
 
 
 def backend(
@@ -59,8 +61,26 @@ def backend(
         ),
     ] = None,
     rounds: Annotated[
-        int, option(_LIMITS, "--rounds", "N", "Fresh processes per case and set, for intervals.")
-    ] = 1,
+        int | None,
+        option(_LIMITS, "--rounds", "N", "Processes per row. Default: 1; 5 to time peers or CPUs."),
+    ] = None,
+    cold_cache: Annotated[
+        bool, option(_LIMITS, "--cold-cache", None, "Empty the caches before each iteration.")
+    ] = False,
+    runtime: Annotated[
+        str,
+        option(
+            _RUNTIMES,
+            "--runtime",
+            "RUNTIME",
+            "What is tuned and judged: LABEL=NAME@PYTHON,OPTION=VALUE, of which only NAME is "
+            "needed: native, onnxruntime, openvino or an adapter's .py file.",
+        ),
+    ] = "native",
+    against: Annotated[
+        list[str] | None,
+        option(_RUNTIMES, "--against", "RUNTIME", "A peer, measured in turn. Repeatable."),
+    ] = None,
     kernel: Annotated[
         str | None, option(_TUNING, "--kernel", "NAME", "The kernel to tune, such as Gemm.")
     ] = None,
@@ -76,7 +96,8 @@ def backend(
             _TUNING,
             "--parameter",
             "NAME=V,…",
-            "Values to try: numbers, default, 1024..65536*2 or 1..8+1. Repeat it for a product.",
+            "Values to try, of the kernel or else of the runtime: default, words, numbers, "
+            "1024..65536*2 or 1..8+1. Repeat it for a product.",
         ),
     ] = None,
     criterion: Annotated[
@@ -102,15 +123,12 @@ def backend(
         float, option(_TUNING, "--noise-floor", "PCT", "Nothing below this is called a gain.")
     ] = 2.0,
     threads: Annotated[
-        int | None,
-        option(_WHERE, "--threads", "N", "Cores per task. Default: all; 1 in an untuned test."),
+        list[str] | None,
+        option(_WHERE, "--threads", "N,…", "Cores per task. Default: all; 1 in an untuned test."),
     ] = None,
     isa: Annotated[
-        str | None, option(_WHERE, "--isa", "NAME", "Cap the instruction set: baseline, avx2, …")
-    ] = None,
-    against: Annotated[
-        str | None,
-        option(_WHERE, "--against", "PEER", "Also measure onnxruntime, or OTHER_VENV/bin/python."),
+        list[str] | None,
+        option(_WHERE, "--isa", "NAME,…", "Cap our kernels' instruction set: baseline, avx2, …"),
     ] = None,
     broker: Broker = None,
     cpu: Annotated[
@@ -130,7 +148,7 @@ def backend(
     known_failures: KnownFailures = None,
     fail_on_regression: Annotated[
         float | None,
-        option(_GATE, "--fail-on-regression", "PCT", "Exit 1 if slower than the other build."),
+        option(_GATE, "--fail-on-regression", "PCT", "Exit 1 if slower than the first peer."),
     ] = None,
     label: Annotated[
         list[str] | None,
@@ -138,6 +156,12 @@ def backend(
     ] = None,
     as_json: Json = False,
     output: Outputs = None,
+    profile: Annotated[
+        bool, option(_OUTPUT, "--profile", None, "Time each step too, after the measurement.")
+    ] = False,
+    trace: Annotated[
+        str | None, option(_OUTPUT, "--trace", "FILE", "Profile, and write a Chrome trace.")
+    ] = None,
     save_models: Annotated[
         str | None, option(_OUTPUT, "--save-models", "DIR", "Save each completed case's model.")
     ] = None,
@@ -152,22 +176,16 @@ def backend(
       onnx-light backend --regex "^test_cc_not" --mode benchmark --kernel Not \\
         --dtype BOOL --parameter parallel.minimum_elements=default,16384,32768
     """
+    # Each flag has the name of its keyword in `run_backend`.
+    keywords = {name: value for name, value in locals().items() if name not in _NOT_OPTIONS}
     started = time.perf_counter()
-    from onnx_light.records.run import CaseQuery, RunOptions
+    from onnx_light.sweep.keywords import read_options
 
-    query = CaseQuery(
-        regex=regex,
-        exclude=exclude,
-        source=source,
-        mode=mode,
-        include_big=include_big,
-        paths=tuple(cases or ()),
-        dims=tuple(dim or ()),
-    )
+    options = read_options(keywords, on_farm=bool(broker))
     if list_only:
         from onnx_light.cases.selection import require_cases, select_cases
 
-        selection = select_cases(query)
+        selection = select_cases(options.query)
         print_warnings(selection.warnings)
         if as_json:
             print_json(selection.listing())
@@ -179,39 +197,8 @@ def backend(
     from onnx_light.cli.delivery import deliver
     from onnx_light.cli.progress import ProgressDisplay
     from onnx_light.reports.outputs import outputs_of
-    from onnx_light.sweep.labels import parse_labels
-    from onnx_light.sweep.options import parse_peer
     from onnx_light.sweep.running import Context, sweep
 
-    options = RunOptions(
-        query=query,
-        repeat=repeat,
-        warmup=warmup,
-        max_repeat_time=max_repeat_time,
-        timeout=timeout,
-        save_models=save_models,
-        kernel=kernel,
-        dtype=dtype,
-        impl=impl,
-        parameters=tuple(parameter or ()),
-        criterion=criterion,
-        rounds=rounds,
-        confirm=confirm,
-        confirm_seconds=max_confirm_time,
-        noise_floor=noise_floor,
-        search=search,
-        threads=() if threads is None else (threads,),
-        isa=(isa,) if isa else (),
-        max_tasks_per_child=max_tasks_per_child,
-        against=() if against is None else (parse_peer(against),),
-        labels=parse_labels(label or ()),
-        fail_on_regression=fail_on_regression,
-        cpus=tuple(cpu or ()),
-        min_cases=min_cases,
-        strict=strict,
-        outputs=tuple(map(str, output or ())),
-        known_failures=None if known_failures is None else str(known_failures),
-    )
     outputs = outputs_of(options.outputs, options.trace)
     context = Context(broker, ProgressDisplay(), fork=True, started=started)
     deliver(sweep(options, context), outputs, as_json)

@@ -43,7 +43,7 @@ def report(
     if trace and not any(row.profile for row in opened.cases):
         raise UsageError(f"Run {opened.run_id} has no profiles. Measure it again with --profile.")
     if criterion is not None:
-        rerank(opened, criterion)
+        opened = rerank(opened, criterion)
     # The report keeps the run's own exit code, whatever happens to these copies of it.
     failures = write_outputs(opened, outputs)
     for failure in failures.values():

@@ -27,10 +27,11 @@ def resume(
     from onnx_light.cli.progress import ProgressDisplay
     from onnx_light.reports.outputs import outputs_of
     from onnx_light.store.catalogue import find_run, read_run
-    from onnx_light.sweep import running
+    from onnx_light.sweep import resuming
     from onnx_light.sweep.destinations import resumed_outputs
+    from onnx_light.sweep.execution import Context
 
     added, display, run_id = outputs_of(output), ProgressDisplay(), find_run(name)
     with read_run(run_id) as store:
         outputs = resumed_outputs(store.plan, added, display.warn)
-    deliver(running.resume(run_id, running.Context(broker, display, fork=True)), outputs, as_json)
+    deliver(resuming.resume(run_id, Context(broker, display, fork=True)), outputs, as_json)

@@ -12,7 +12,14 @@ from onnx_light.records.task import Measurement
 __all__ = ["Entry", "Journal", "Phase"]
 
 Phase: TypeAlias = Literal[
-    "materialization", "setup", "warm-up", "measurement", "verification", "saving", "done"
+    "materialization",
+    "setup",
+    "warm-up",
+    "measurement",
+    "verification",
+    "profiling",
+    "saving",
+    "done",
 ]
 
 _LENGTH = struct.Struct("<Q")
@@ -30,14 +37,11 @@ class Journal:
     """An unnamed file, not a pipe: a write must not wake the watchdog on the measured cores."""
 
     def __init__(self) -> None:
-        if hasattr(os, "memfd_create"):
-            self.descriptor = os.memfd_create("journal")
-        else:
-            self.descriptor, name = tempfile.mkstemp()
-            os.unlink(name)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.descriptor = self._file.fileno()
 
     def close(self) -> None:
-        os.close(self.descriptor)
+        self._file.close()
 
     def write(self, entry: Entry) -> None:
         body = msgspec.msgpack.encode(entry)

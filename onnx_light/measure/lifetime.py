@@ -122,10 +122,10 @@ def confine(data_bytes: int) -> None:
         os.close(score)
 
 
-def cores_in_use() -> list[int]:
-    """Every core on which some thread of this process may run, as the kernel tells it."""
+def cores_in_use(pid: int) -> list[int]:
+    """Every core on which some thread of a process may run, as the kernel tells it."""
     cores: set[int] = set()
-    for thread in os.listdir("/proc/self/task"):
+    for thread in os.listdir(f"/proc/{pid}/task"):
         with suppress(ProcessLookupError):
             cores |= os.sched_getaffinity(int(thread))
     return sorted(cores)

@@ -43,10 +43,11 @@ class _Reading:
 class NoiseWatch:
     """Make one just before the measured phase, and ask for its `warnings` just after."""
 
-    def __init__(self, cores: Sequence[int], root: str = "") -> None:
+    def __init__(self, cores: Sequence[int], root: str = "", pid: int | str = "self") -> None:
         """`root` is where /proc and /sys are found. What cannot be read gives no warning."""
         self._cores = tuple(cores)
         self._root = root
+        self._threads = f"/proc/{pid}/task"
         self._cpufreq = f"/sys/devices/system/cpu/cpu{min(cores, default=0)}/cpufreq"
         self._quota_files = self._find_quota_files()
         self._start = self._take_reading()
@@ -103,10 +104,10 @@ class NoiseWatch:
 
     def _waited_seconds(self) -> dict[str, float]:
         try:
-            threads = os.listdir(f"{self._root}/proc/self/task")[:_MOST_THREADS_READ]
+            threads = os.listdir(f"{self._root}{self._threads}")[:_MOST_THREADS_READ]
         except OSError:
             return {}
-        return {t: self._read_number(f"/proc/self/task/{t}/schedstat", 1) / 1e9 for t in threads}
+        return {t: self._read_number(f"{self._threads}/{t}/schedstat", 1) / 1e9 for t in threads}
 
     def _find_quota_files(self) -> list[str]:
         """The cpu.stat of this process's cgroup and of its ancestors, for cgroups v1 and v2."""

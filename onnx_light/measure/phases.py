@@ -1,190 +1,212 @@
-"""The life of a measuring process: materialise, set up, warm up, measure, verify."""
+"""The life of a measuring process: materialise, set up, warm up, measure, verify, profile."""
 
 import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
 from statistics import median
 
-from onnx_light.cases.case import Case, Value
+from onnx_light.adapters.harness.bench import Bench
+from onnx_light.adapters.harness.wire import send
+from onnx_light.cases.case import Case
 from onnx_light.cases.identity import case_hash
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.saving import serialize_model
 from onnx_light.cases.tensors import input_shapes
-from onnx_light.errors import FarmError, UnsupportedError
+from onnx_light.cases.work.counts import case_work
+from onnx_light.measure.caches import cache_sweeps
+from onnx_light.measure.crosscheck import apply_verdict
+from onnx_light.measure.engine import Engine
+from onnx_light.measure.failures import describe_error
+from onnx_light.measure.job import Job
 from onnx_light.measure.journal import Entry, Journal, Phase
-from onnx_light.measure.lifetime import cores_in_use
+from onnx_light.measure.lifetime import cores_in_use, spread_threads
 from onnx_light.measure.noise import NoiseWatch
-from onnx_light.measure.slot import Slot
-from onnx_light.measure.subjects import Contender, set_up
 from onnx_light.measure.timing import Budget, take_turns
-from onnx_light.measure.verification import check_against_baseline, check_against_expected
-from onnx_light.records.task import NATIVE, Measurement, Status, Task, Trial
+from onnx_light.records.task import Measurement, Trial
+from onnx_light.runtime.registry import resolve_isa
+from onnx_light.verification import Side, Verdict, judge
 
-__all__ = ["Phases", "describe_error"]
+__all__ = ["Phases"]
 
 _WARMUP_SHARE = 0.2
-_LONGEST_MESSAGE = 4000
-_COLD_SAMPLE = (
-    "There was time for one iteration only, so the sample is a cold one. Raise --timeout."
-)
+_NOT_CAPPED = "--isa caps only our own kernels: this runtime used all that the CPU has."
 
 
-def describe_error(error: Exception) -> tuple[Status, str]:
-    if isinstance(error, MemoryError):
-        return "error", f"Out of memory: the case needs more than this host has free. {error}"
-    plain = isinstance(error, FarmError | ValueError | RuntimeError) and str(error)
-    message = (plain or f"{type(error).__name__}: {error}")[:_LONGEST_MESSAGE]
-    status: Status = "unsupported" if isinstance(error, UnsupportedError) else "error"
-    # A path that is not valid UTF-8 could not be encoded in a message.
-    return status, message.encode(errors="backslashreplace").decode()
+@dataclass(frozen=True)
+class _Contender:
+    trial: Trial
+    engine: Engine
+    bench: Bench
+    measurement: Measurement
 
 
 class Phases:
     """A measurement stays `pending` until it is final; the watchdog explains those left so."""
 
-    def __init__(
-        self, task: Task, trials: Sequence[Trial], slot: Slot, journal: Journal, started: float
-    ) -> None:
-        self.task = task
+    def __init__(self, job: Job, trials: Sequence[Trial]) -> None:
+        self.job = job
+        self.task = job.task
         self.trials = trials
-        self.slot = slot
-        self.journal = journal
-        self.started = started
+        self.started = time.monotonic()
         self.measurements = [Measurement(cell=trial.cell, status="pending") for trial in trials]
+        self.phase: Phase = "materialization"
 
-    def run(self) -> None:
-        self._record(pid=os.getpid(), cores=cores_in_use())
+    def run(self, journal: Journal) -> None:
+        self.journal = journal
+        self._record(pid=os.getpid(), cores=cores_in_use(os.getpid()))
         try:
-            case = self._measure()
+            case, contenders = self._measure()
         except Exception as error:
-            status, message = describe_error(error)
+            status, message = describe_error(error, self.phase)
             self._record(status=status, error=message, iteration_seconds=[], call_seconds=None)
-            self.journal.write(Entry("done", self.measurements))
+            journal.write(Entry("done", self.measurements))
             return
-        self.journal.write(Entry("done", self.measurements, self._model_to_return(case)))
+        if self.trials[0].cell.stage == "grid":
+            self._account(case, contenders[0])
+        journal.write(Entry("done", self.measurements, self._model_to_return(case)))
 
-    def _measure(self) -> Case:
+    def _measure(self) -> tuple[Case, list[_Contender]]:
         with self._phase("materialization") as seconds:
             case = load_case(self.task.case, self.task.seed)
         self._record(materialization_seconds=seconds[0], input_shapes=input_shapes(case))
         budget = Budget.within(self.task.limits, self.started, seconds[0])
         # Now, not after the run: a faulty kernel may write to its inputs.
         self._record(case_hash=case_hash(case))
+        with self._phase("setup"):
+            pairs = zip(self.trials, self.measurements, strict=True)
+            contenders = [self._set_up(case, *pair) for pair in pairs]
+        try:
+            self._time(contenders, budget)
+        except (ValueError, RuntimeError) as error:
+            # Made-up inputs may be what the model refuses.
+            if case.advice and not isinstance(error, NotImplementedError):
+                raise RuntimeError(f"{error} {case.advice}") from None
+            raise
+        for contender in contenders:
+            self._note_kernel_use(contender)
+            contender.measurement.cores = cores_in_use(contender.engine.pid)
+            # Before verifying, which may open the model many more times.
+            contender.measurement.peak_rss_bytes = contender.bench.peak_bytes()
+        with self._phase("verification"):
+            self._verify(case, contenders)
+        return case, contenders
 
-        with self._phase("setup") as seconds:
-            contenders = [set_up(case, self.task, trial, self.slot) for trial in self.trials]
-        self._record(setup_seconds=seconds[0] / len(contenders))
-        self._note_kernels(contenders)
-        self._time(contenders, budget)
-        self._note_kernels(contenders)
-        self._record(cores=cores_in_use())
-        self._verify(case, contenders)
-        return case
+    def _set_up(self, case: Case, trial: Trial, measurement: Measurement) -> _Contender:
+        engine = self.job.engine(trial.runtime, trial.parameters)
+        measurement.runtime_version = engine.version
+        if not trial.runtime.is_ours and self.job.slot.isa != resolve_isa(None):
+            measurement.warnings.append(_NOT_CAPPED)
+        bench = engine.open_case(case)
+        feeds = [data_set.inputs for data_set in case.data_sets]
+        measurement.setup_seconds = bench.bind(feeds, self.task.time_python_call)
+        measurement.pid = engine.pid
+        contender = _Contender(trial, engine, bench, measurement)
+        self._note_kernel_use(contender)
+        return contender
 
-    def _time(self, contenders: list[Contender], budget: Budget) -> None:
+    def _time(self, contenders: list[_Contender], budget: Budget) -> None:
         limits = self.task.limits
-        subjects = [contender.subject for contender in contenders]
-        # Timing the Python call is one more loop for each subject that has one.
-        loops = len(subjects) + sum(contender.call is not None for contender in contenders)
-        warmups: list[list[float]] = [[] for _ in subjects]
+        benches = [contender.bench for contender in contenders]
+        warmups: list[list[float]] = [[] for _ in benches]
         with self._phase("warm-up") as seconds:
             if limits.warmup:
-                allowed = budget.phase_seconds(_WARMUP_SHARE / loops)
-                warmups = take_turns(subjects, limits.warmup, allowed)
-        self._record(warmup_seconds=seconds[0] / len(subjects) if limits.warmup else 0.0)
+                allowed = budget.phase_seconds(_WARMUP_SHARE / len(benches))
+                warmups = take_turns(benches, limits.warmup, allowed)
+        self._record(warmup_seconds=seconds[0] / len(benches) if limits.warmup else 0.0)
         iteration = max(samples[-1] if samples else 0.0 for samples in warmups)
+        # The last of several can stand in for the measurement. A cold first one is no latency.
+        is_late = min(map(len, warmups)) > 1 and budget.left() < iteration * len(benches)
+        for contender in contenders:
+            spread_threads(contender.engine.pid, self.job.slot.cores)
 
         with self._phase("measurement"):
-            watch = NoiseWatch(self.slot.cores)
-            cold = bool(limits.warmup) and budget.left() < iteration * len(subjects)
-            if cold:
+            for bench in benches if self.task.cold_cache else ():
+                bench.keep_cold(cache_sweeps(self.job.slot.cores))
+            watch = NoiseWatch(self.job.slot.cores, pid=contenders[0].engine.pid)
+            if is_late and not self.task.cold_cache:
                 runs = [samples[-1:] for samples in warmups]
             else:
-                allowed = budget.phase_seconds(1 / loops, iteration)
-                tasks_before = [contender.parallel_tasks() for contender in contenders]
-                runs = take_turns(subjects, limits.repeat, allowed)
-                self._note_parallel_tasks(contenders, tasks_before, runs)
-            for measurement, samples, warm in zip(self.measurements, runs, warmups, strict=True):
+                before = list(map(self._parallel_tasks, contenders))
+                allowed = budget.phase_seconds(1 / len(benches), iteration)
+                runs = take_turns(benches, limits.repeat, allowed)
+                for contender, earlier, samples in zip(contenders, before, runs, strict=True):
+                    if earlier is not None and (now := self._parallel_tasks(contender)) is not None:
+                        contender.measurement.parallel_tasks = (now - earlier) // len(samples)
+            for measurement, samples in zip(self.measurements, runs, strict=True):
                 measurement.iteration_seconds = samples
-                measurement.warnings = watch.warnings(samples)
-                if cold and len(warm) == 1:
-                    measurement.warmup_seconds = 0.0
-                    measurement.warnings.append(_COLD_SAMPLE)
-            if self.task.time_python_call:
-                for measurement, contender in zip(self.measurements, contenders, strict=True):
-                    self._time_call(measurement, contender, budget)
+                measurement.warnings += watch.warnings(samples)
+                if self.task.time_python_call:
+                    measurement.call_seconds = median(samples)
 
-    def _time_call(self, measurement: Measurement, contender: Contender, budget: Budget) -> None:
-        iteration = median(measurement.iteration_seconds)
-        if contender.call is None:
-            measurement.call_seconds = iteration
-            return
-        limits = self.task.limits
-        if limits.warmup and budget.left() > 3 * iteration:
-            contender.call.time(limits.warmup, budget.phase_seconds(_WARMUP_SHARE))
-        if budget.left() > iteration:
-            samples = contender.call.time(limits.repeat, budget.phase_seconds(1, iteration))
-            measurement.call_seconds = median(samples)
-        else:
-            measurement.warnings.append(
-                "There was no time left to measure for the peer ratio. Raise --timeout."
-            )
-
-    def _verify(self, case: Case, contenders: list[Contender]) -> None:
+    def _verify(self, case: Case, contenders: list[_Contender]) -> None:
         has_expected = any(data_set.expected is not None for data_set in case.data_sets)
-        with self._phase("verification"):
-            for measurement, trial, contender in zip(
-                self.measurements, self.trials, contenders, strict=True
-            ):
-                difference = None
-                if has_expected:
-                    difference = check_against_expected(case, contender.subject.outputs())
-                elif trial.cell.runtime == NATIVE and trial.parameters != self.task.baseline:
-                    difference = check_against_baseline(
-                        case, contender.subject.outputs(), lambda: self._baseline_outputs(case)
-                    )
-                measurement.status = "mismatch" if difference else "completed"
-                measurement.error = difference
-                measurement.verified = False if difference else (has_expected or None)
 
-    def _baseline_outputs(self, case: Case) -> list[list[Value]]:
-        baseline = Trial(self.trials[0].cell, self.task.baseline)
-        subject = set_up(case, self.task, baseline, self.slot).subject
-        subject.time(1, 0.0)
-        return subject.outputs()
+        @cache
+        def baseline() -> Side:
+            engine = self.job.engine(self.trials[0].runtime, self.task.baseline)
+            bench = engine.open_case(case)
+            outputs = [bench.run(data_set.inputs) for data_set in case.data_sets]
+            return Side("the baseline", outputs, engine.open_model)
+
+        for contender in contenders:
+            runtime, verdict = contender.trial.runtime, Verdict(None)
+            open_model = contender.engine.open_model
+            if has_expected:
+                outputs = contender.bench.outputs()
+                verdict = judge(case, outputs, open_model, may_saturate=not runtime.is_ours)
+            elif contender.trial.cell.set_index:
+                against = judge(case, contender.bench.outputs(), open_model, baseline())
+                # To agree with the same runtime proves nothing; to differ from it does.
+                verdict = against if against.verified is False else verdict
+            elif self.task.compares_runtimes:
+                with self.job.outputs_file(runtime.label).open("wb") as file:
+                    send(file, contender.bench.outputs())
+            apply_verdict(contender.measurement, verdict)
+
+    def _account(self, case: Case, contender: _Contender) -> None:
+        """Count the work, and profile it. Neither can change the measurement."""
+        measurement, has_expected = contender.measurement, case.data_sets[0].expected is not None
+        measurement.warnings += filter(None, [case.note])
+        try:
+            with self._phase("profiling"):
+                if contender.trial.cell.round == 0:
+                    work = case_work(case, None if has_expected else contender.bench.outputs())
+                    measurement.flops, measurement.bytes, measurement.items = work
+        except Exception as error:
+            measurement.warnings.append(f"No profile: {describe_error(error, self.phase)[1]}")
 
     def _model_to_return(self, case: Case) -> bytes | None:
-        ours = [
-            m for m in self.measurements if m.cell.runtime == NATIVE and m.status == "completed"
-        ]
-        if not (self.task.return_model and ours):
+        subject = self.measurements[0]
+        wanted = self.task.return_model and subject.cell.runtime == self.task.lineup[0]
+        if not wanted or subject.status != "completed":
             return None
         try:
             with self._phase("saving"):
                 return serialize_model(case)
         except Exception as error:
-            ours[0].warnings.append(f"The model was not saved: {describe_error(error)[1]}")
+            subject.warnings.append(
+                f"The model was not saved: {describe_error(error, 'saving')[1]}"
+            )
             return None
 
-    def _note_kernels(self, contenders: list[Contender]) -> None:
-        if tuned := self.task.tuned:
-            for measurement, contender in zip(self.measurements, contenders, strict=True):
-                if contender.plan:
-                    used = contender.plan.kernels_used()
-                    measurement.uses_kernel = (tuned.kernel, tuned.element_type) in used
+    def _is_tuned(self, contender: _Contender) -> bool:
+        return bool(self.task.tuned) and contender.trial.cell.runtime == self.task.lineup[0]
 
-    def _note_parallel_tasks(
-        self, contenders: list[Contender], before: list[int], runs: list[list[float]]
-    ) -> None:
-        for index, contender in enumerate(contenders):
-            if self.task.tuned and contender.plan:
-                handed_out = contender.parallel_tasks() - before[index]
-                self.measurements[index].parallel_tasks = handed_out // len(runs[index])
+    def _note_kernel_use(self, contender: _Contender) -> None:
+        if (tuned := self.task.tuned) and self._is_tuned(contender):
+            used = contender.bench.ask("kernels_used")
+            contender.measurement.uses_kernel = (tuned.kernel, tuned.element_type) in used
+
+    def _parallel_tasks(self, contender: _Contender) -> int | None:
+        return contender.bench.ask("parallel_tasks") if self._is_tuned(contender) else None
 
     @contextmanager
     def _phase(self, phase: Phase) -> Iterator[list[float]]:
         """Announce a phase; the yielded list gets its duration."""
+        self.phase = phase
         self.journal.write(Entry(phase, self.measurements))
         seconds: list[float] = []
         start = time.perf_counter()

@@ -2,14 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from onnx_light.cases.case import Value
 from onnx_light.records.task import Limits
 
-__all__ = ["Budget", "PythonCalls", "Subject", "take_turns"]
+__all__ = ["Budget", "Subject", "take_turns"]
 
 # Enough turns for drift to fall on all subjects alike, few enough for each to run warm.
 _TURNS = 10
@@ -23,37 +22,6 @@ class Subject(Protocol):
 
     def time(self, max_iterations: int, max_seconds: float) -> list[float]:
         """Run at least once; each sample covers all data sets."""
-
-    def outputs(self) -> list[list[Value]]:
-        """What the last iteration gave, per data set."""
-
-
-class PythonCalls:
-    """Times `run(None, feeds)` as a user's script calls it, ours and a peer's alike."""
-
-    def __init__(
-        self, run: Callable[[None, dict[str, Value]], list[Value]], feeds: list[dict[str, Value]]
-    ) -> None:
-        self._run = run
-        self._feeds = feeds
-        self._outputs: list[list[Value]] = []
-
-    def time(self, max_iterations: int, max_seconds: float) -> list[float]:
-        run, outputs, clock = self._run, self._outputs, time.perf_counter
-        samples: list[float] = []
-        spent = 0.0
-        while not samples or (len(samples) < max_iterations and spent < max_seconds):
-            start = clock()
-            # Giving the previous outputs back is part of what a call costs.
-            outputs.clear()
-            for feeds in self._feeds:
-                outputs.append(run(None, feeds))
-            samples.append(clock() - start)
-            spent += samples[-1]
-        return samples
-
-    def outputs(self) -> list[list[Value]]:
-        return self._outputs
 
 
 @dataclass(frozen=True)

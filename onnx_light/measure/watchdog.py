@@ -4,41 +4,48 @@ import os
 import select
 import signal
 import socket
-import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import closing
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
+from onnx_light.measure.guest_link import describe_death
+from onnx_light.measure.job import Job
 from onnx_light.measure.journal import Entry, Journal, Phase
 from onnx_light.measure.lifetime import confine, detach, memory_limit, pinned
-from onnx_light.measure.phases import Phases
-from onnx_light.measure.slot import Slot
-from onnx_light.records.task import Limits, Measurement, Task, Trial
+from onnx_light.records.task import Limits
 
-__all__ = ["SAVING_SECONDS", "measure_in_fresh_process"]
+__all__ = ["EXTRA_SECONDS", "Ending", "supervise"]
 
-# Serialising a model comes after the measurement, and must not cost a case its result.
-SAVING_SECONDS = 30.0
+# These come after the measurement, and must not cost a case its result: each has time of its own.
+_AFTERWORK: tuple[Phase, ...] = ("profiling", "saving")
+EXTRA_SECONDS = 30.0
 # poll() takes a 32-bit count of milliseconds.
 _LONGEST_POLL_SECONDS = 3600.0
 
 
-def measure_in_fresh_process(
-    task: Task, trials: Sequence[Trial], slot: Slot
-) -> tuple[list[Measurement], bytes | None]:
-    """The trials' measurements, and the model if the task asked for it."""
+class Ending(NamedTuple):
+    # No measurement is pending in it.
+    entry: Entry
+    pid: int
+    seconds: float
+    peak_bytes: int
+
+
+def supervise(job: Job, work: Callable[[Journal], None], first: Entry, seconds: float) -> Ending:
+    """Run `work` in a fresh, pinned process. `first` stands until it writes an entry of its own."""
     with closing(Journal()) as journal:
         # Asked here, because every page that the child touches has to be copied.
-        data_bytes = memory_limit(slot.sharers)
+        data_bytes = memory_limit(job.slot.sharers)
         ended, alive = os.pipe()
+        kept = [alive, *(guest.descriptor for guest in job.guests.values() if guest)]
         parent, started = os.getpid(), time.monotonic()
         try:
-            with pinned(slot.cores):
+            with pinned(job.slot.cores):
                 pid = os.fork()
                 if pid == 0:
-                    _child(Phases(task, trials, slot, journal, started), parent, alive, data_bytes)
+                    _child(work, journal, parent, kept, data_bytes)
         except OSError:
             os.close(ended)
             raise
@@ -46,39 +53,40 @@ def measure_in_fresh_process(
             os.close(alive)
         in_time = False
         try:
-            in_time = _wait(ended, started + task.limits.timeout)
-            if not in_time and (entry := journal.last()) and entry.phase == "saving":
-                in_time = _wait(ended, time.monotonic() + SAVING_SECONDS)
+            in_time = _wait(ended, started + seconds)
+            for phase in _AFTERWORK:
+                if not in_time and (journal.last() or first).phase == phase:
+                    in_time = _wait(ended, time.monotonic() + max(seconds, EXTRA_SECONDS))
         finally:
             os.close(ended)
             if not in_time:
                 os.kill(pid, signal.SIGKILL)
             lifetime = time.monotonic() - started
             _, wait_status, usage = os.wait4(pid, 0)
-        unstarted = [Measurement(cell=trial.cell, status="pending") for trial in trials]
-        entry = journal.last() or Entry("materialization", unstarted)
+        entry = journal.last() or first
 
+    if in_time:
+        cause = describe_death(os.waitstatus_to_exitcode(wait_status), f"during {entry.phase}")
+    else:
+        cause = _lateness(job.task.limits, entry.phase)
     for measurement in entry.measurements:
         measurement.host = socket.gethostname()
-        measurement.pid = measurement.pid or pid
-        measurement.total_seconds = lifetime
-        measurement.peak_rss_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        if measurement.status != "pending":
-            continue
-        measurement.iteration_seconds, measurement.call_seconds = [], None
-        if in_time:
-            measurement.status, measurement.error = "crashed", _death(wait_status, entry.phase)
-        else:
-            measurement.status, measurement.error = "timeout", _lateness(task.limits, entry.phase)
-    return entry.measurements, entry.model
+        if measurement.status == "pending":
+            measurement.iteration_seconds, measurement.call_seconds = [], None
+            measurement.status, measurement.error = "crashed" if in_time else "timeout", cause
+        elif entry.phase in _AFTERWORK:
+            measurement.warnings.append(cause)
+    return Ending(entry, pid, lifetime, usage.ru_maxrss * 1024)
 
 
-def _child(phases: Phases, parent: int, alive: int, data_bytes: int) -> NoReturn:
+def _child(
+    work: Callable[[Journal], None], journal: Journal, parent: int, kept: list[int], data_bytes: int
+) -> NoReturn:
     code = 1
     try:
-        detach(parent, keep_open=(alive, phases.journal.descriptor))
+        detach(parent, keep_open=(*kept, journal.descriptor))
         confine(data_bytes)
-        phases.run()
+        work(journal)
         code = 0
     except BaseException:
         os.write(2, traceback.format_exc().encode(errors="replace"))
@@ -95,15 +103,6 @@ def _wait(ended: int, deadline: float) -> bool:
         if poller.poll(min(left, _LONGEST_POLL_SECONDS) * 1000):
             return True
     return False
-
-
-def _death(wait_status: int, phase: Phase) -> str:
-    code = os.waitstatus_to_exitcode(wait_status)
-    if code >= 0:
-        return f"The process exited with code {code} during {phase}."
-    names = {member.value: member.name for member in signal.Signals}
-    hint = " The host may be out of memory." if -code == signal.SIGKILL else ""
-    return f"The process was killed by {names.get(-code, f'signal {-code}')} during {phase}.{hint}"
 
 
 def _lateness(limits: Limits, phase: Phase) -> str:

@@ -161,6 +161,8 @@ class Confirmation(Struct, kw_only=True):
     noise_floor: float = 2.0
     # Why there is no interval, or what else limits the verdict.
     note: str | None = None
+    # For a runtime's options, the lines of Python that set them.
+    code: str | None = None
 
 
 class BestRange(Struct, kw_only=True):

@@ -1,11 +1,14 @@
 """A run: what was asked, what that came to, and what was decided along the way."""
 
-from msgspec import Struct, structs
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta, Struct, structs
 
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Confirmation
 from onnx_light.records.task import (
     NATIVE_RUNTIME,
+    Axes,
     CaseRef,
     KernelValues,
     Limits,
@@ -15,6 +18,7 @@ from onnx_light.records.task import (
 )
 
 __all__ = [
+    "TIMEOUT",
     "CaseQuery",
     "Findings",
     "KnownFailure",
@@ -23,9 +27,22 @@ __all__ = [
     "Target",
 ]
 
-_TIMEOUT = 2.0
+TIMEOUT = 2.0
 # A published model can take a minute to load.
 _OWN_CASE_TIMEOUT = 300.0
+
+
+def _whole(lowest: int, highest: int = 10**9) -> Any:
+    return Meta(ge=lowest, le=highest, description=f"a whole number from {lowest} to {highest:,}")
+
+
+# A description completes the sentence "Give …".
+_Count: TypeAlias = Annotated[int, _whole(1)]
+_CountOrZero: TypeAlias = Annotated[int, _whole(0)]
+_Seconds: TypeAlias = Annotated[
+    float, Meta(gt=0, le=1e6, description="a positive number of seconds, at most 1,000,000")
+]
+_Percent: TypeAlias = Annotated[float, Meta(ge=0, le=1e9, description="a percentage, 0 or more")]
 
 
 class CaseQuery(Struct, frozen=True, kw_only=True):
@@ -34,11 +51,11 @@ class CaseQuery(Struct, frozen=True, kw_only=True):
     regex: str | None = None
     exclude: str | None = None
     source: str | None = None
-    mode: str = "test"
+    mode: Annotated[Literal["test", "benchmark"], Meta(description="test or benchmark")] = "test"
     include_big: bool = False
     paths: tuple[str, ...] = ()
-    # NAME=N
-    dims: tuple[str, ...] = ()
+    # Commas part the names of dimensions that are tied.
+    dims: dict[str, tuple[int, ...]] = {}
 
 
 class KnownFailure(Struct, frozen=True):
@@ -52,34 +69,34 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     """The options of `backend`. The broker is not among them: its URL may hold a password."""
 
     query: CaseQuery = CaseQuery()
-    repeat: int | None = None
-    warmup: int | None = None
-    max_repeat_time: float | None = None
+    repeat: _Count | None = None
+    warmup: _CountOrZero | None = None
+    max_repeat_time: _Seconds | None = None
     # None leaves it to `timeout_for`.
-    timeout: float | None = None
+    timeout: _Seconds | None = None
     save_models: str | None = None
     kernel: str | None = None
     dtype: str | None = None
     impl: str | None = None
-    # NAME=default,V,...
-    parameters: tuple[str, ...] = ()
+    # Besides `default`: the kernel's if one is named, and otherwise the subject's options.
+    parameters: Axes = {}
     criterion: str = "median-speedup"
-    rounds: int = 1
+    rounds: Annotated[int, _whole(1, 1000)] = 1
     confirm: bool = True
     # Gains and losses below this many percent are not called one.
-    noise_floor: float = 2.0
+    noise_floor: _Percent = 2.0
     # The most time that confirmation spends on a descriptor, once it has its fewest rounds.
-    confirm_seconds: float = 20.0
-    search: str = "grid"
+    confirm_seconds: _Seconds = 20.0
+    search: Annotated[Literal["grid", "halving"], Meta(description="grid or halving")] = "grid"
     # One descriptor for each combination. Empty means the default, or on a farm any.
-    threads: tuple[int, ...] = ()
+    threads: tuple[_Count, ...] = ()
     isa: tuple[str, ...] = ()
-    max_tasks_per_child: int = 0
+    max_tasks_per_child: _CountOrZero = 0
     runtime: Runtime = NATIVE_RUNTIME
     against: tuple[Runtime, ...] = ()
-    fail_on_regression: float | None = None
+    fail_on_regression: _Percent | None = None
     cpus: tuple[str, ...] = ()
-    min_cases: int = 1
+    min_cases: _Count = 1
     strict: bool = False
     known_failures: str | None = None
     cold_cache: bool = False
@@ -95,7 +112,7 @@ class RunOptions(Struct, frozen=True, kw_only=True):
         return (self.runtime, *self.against)
 
     def timeout_for(self, case: CaseRef) -> float:
-        return self.timeout or (_OWN_CASE_TIMEOUT if case.source == "user" else _TIMEOUT)
+        return self.timeout or (_OWN_CASE_TIMEOUT if case.source == "user" else TIMEOUT)
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -139,9 +156,13 @@ class RunPlan(Struct, frozen=True, kw_only=True):
         return self.options.runtime.label
 
     @property
+    def is_tuned(self) -> bool:
+        return self.tuned is not None or bool(self.options.parameters)
+
+    @property
     def timeout(self) -> float:
         """The longest of the cases' time limits."""
-        return max(map(self.options.timeout_for, self.cases), default=_TIMEOUT)
+        return max(map(self.options.timeout_for, self.cases), default=TIMEOUT)
 
     def limits(self, target: Target, case: CaseRef) -> Limits:
         timeout = target.limits.timeout if self.options.timeout else self.options.timeout_for(case)

@@ -9,12 +9,12 @@ from onnx_light.records.farm import Attachment, Digest
 from onnx_light.records.profile import Peak, Step
 
 __all__ = [
+    "DEFAULT",
     "FAILURES",
     "NATIVE",
     "NATIVE_RUNTIME",
-    "ONNXRUNTIME",
-    "OTHER_BUILD",
     "PROTOCOL_VERSION",
+    "Axes",
     "CaseRef",
     "Cell",
     "KernelValues",
@@ -35,8 +35,8 @@ __all__ = [
 PROTOCOL_VERSION = 2
 
 NATIVE = "native"
-ONNXRUNTIME = "onnxruntime"
-OTHER_BUILD = "other-build"
+# As a value, it leaves an option unset.
+DEFAULT = "default"
 
 Status: TypeAlias = Literal[
     "completed", "mismatch", "timeout", "crashed", "error", "unsupported", "pruned", "pending"
@@ -49,6 +49,8 @@ Stage: TypeAlias = Literal["grid", "screen", "confirm", "recheck"]
 KernelValues: TypeAlias = dict[str, int]
 # A kernel's values, or a runtime's options.
 Parameters: TypeAlias = dict[str, int | str]
+# The values to try for each of them.
+Axes: TypeAlias = dict[str, tuple[int | str, ...]]
 # One object per data set. A sequence has a list of shapes and an empty optional has null.
 Shapes: TypeAlias = list[dict[str, list[int | list[int] | None] | None]]
 
@@ -119,6 +121,15 @@ class Runtime(Struct, frozen=True, kw_only=True, omit_defaults=True):
     plugins: tuple[Attachment, ...] = ()
 
     @property
+    def is_ours(self) -> bool:
+        """Whether it is some build of our own kernels."""
+        return self.name == NATIVE
+
+    @property
+    def is_this_build(self) -> bool:
+        return self.is_ours and self.environment is None
+
+    @property
     def brings_code(self) -> bool:
         return self.source is not None or bool(self.plugins)
 
@@ -181,10 +192,12 @@ class Task(Struct, frozen=True, kw_only=True):
     baseline: Parameters = {}
     # Zero is the case's usual data; generated cases give other data for other seeds.
     seed: int = 0
-    # Each trial gets a fresh process, unless this is set: then native trials share one process
-    # and one copy of the inputs, and their iterations take turns.
+    # The labels of all the run's runtimes, the subject first.
+    lineup: tuple[str, ...] = (NATIVE,)
+    # Trials run one after the other, unless this is set: then they are set up together, on the
+    # same inputs, and their iterations take turns.
     interleaved: bool = False
-    # Time through the Python call, which is the only way to treat a peer alike.
+    # Time through the Python call, which is the only way to treat another runtime alike.
     time_python_call: bool = False
     return_model: bool = False
     cold_cache: bool = False
@@ -193,6 +206,14 @@ class Task(Struct, frozen=True, kw_only=True):
     @property
     def cpu_id(self) -> str:
         return self.trials[0].cell.cpu_id
+
+    @property
+    def compares_runtimes(self) -> bool:
+        return len({trial.cell.runtime for trial in self.trials}) > 1
+
+    def needs_guest(self, runtime: Runtime) -> bool:
+        """Beside a peer even this build does, so that the processes of all are alike."""
+        return not runtime.is_this_build or len(self.lineup) > 1
 
 
 class Measurement(Struct, kw_only=True, omit_defaults=True):

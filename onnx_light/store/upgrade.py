@@ -16,6 +16,12 @@ def _from_one_of_each(plan: dict[str, Any]) -> None:
     options = plan["options"]
     for name in ("threads", "isa"):
         options[name] = [] if options[name] is None else [options[name]]
+    # These two were kept as they had been typed.
+    options["query"]["dims"] = {
+        name: [size] for case in plan["cases"] for name, size in case.get("dims", {}).items()
+    }
+    baseline, *sets = plan["targets"][0]["sets"]
+    options["parameters"] = {name: sorted({each[name] for each in sets}) for name in baseline}
     options["against"] = [
         {"label": label, "name": label}
         if label == options["against"]

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import get_args
 
 from msgspec.structs import replace
 
-from onnx_light.analysis.peers import compare_with_peer
+from onnx_light.analysis.peers import compare_with_peers
 from onnx_light.analysis.ranking import rank_sets
 from onnx_light.analysis.regression import compare_runtimes
 from onnx_light.analysis.winners import find_winners
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report, Row, RuntimeInfo
 from onnx_light.records.run import RunPlan
-from onnx_light.records.task import CaseRef, Cell, Measurement
+from onnx_light.records.task import FAILURES, CaseRef, Cell, Measurement, Stage
 from onnx_light.store.run_store import RunStore
 from onnx_light.sweep.outcome import UNSUCCESSFUL, judge, known_failure_reasons
 from onnx_light.sweep.rows import empty_row, fill_row
@@ -56,13 +57,27 @@ def assemble_report(store: RunStore) -> Report:
         cold_cache=options.cold_cache,
         winners=find_winners(rows, options.noise_floor),
     )
-    if plan.tuned:
-        rank_sets(report, plan.tuned, options.criterion, findings.confirmations)
-    if len(plan.runtimes) > 1:
-        compare_with_peer(report, plan.runtimes[1].label)
+    if plan.is_tuned:
+        ranking = (options.criterion, findings.confirmations, options.noise_floor)
+        report = rank_sets(report, plan.tuned, *ranking)
+    if options.against:
+        report = compare_with_peers(report)
     if findings.finished:
         report = replace(report, build_comparison=_against_first_peer(report, store))
-    return judge(report, plan, finished=findings.finished)
+    return judge(report, plan, _later_failures(store), finished=findings.finished)
+
+
+def _later_failures(store: RunStore) -> list[Measurement]:
+    """The subject's failures outside the grid, which no row shows."""
+    # A heat's crash is tried again set by set, and then in the grid.
+    failing = {"screen": {"mismatch"}, "confirm": FAILURES, "recheck": FAILURES}
+    return [
+        measurement
+        for stage in get_args(Stage)
+        if stage in failing
+        for cell, measurement in store.measurements(stage).items()
+        if cell.runtime == store.plan.subject and measurement.status in failing[stage]
+    ]
 
 
 def _runtimes(plan: RunPlan, measured: Mapping[Cell, Measurement]) -> list[RuntimeInfo]:

@@ -8,7 +8,7 @@ import msgspec
 from onnx_light.cases.saving import model_file_name
 from onnx_light.files import replacing
 from onnx_light.records.report import Report
-from onnx_light.records.task import FAILURES, NATIVE, Cell, Measurement, Stage, Task, TaskResult
+from onnx_light.records.task import FAILURES, Cell, Measurement, Stage, Task, TaskResult
 from onnx_light.store.run_store import RunStore
 from onnx_light.sweep.assembly import assemble_report
 from onnx_light.sweep.dispatch import Dispatcher
@@ -34,7 +34,8 @@ class Collector:
         try:
             for results in self._dispatcher.run(missing):
                 self._keep(results)
-                self._observer.advance(measured=len(results), failed=sum(map(_failed, results)))
+                failed = sum(_failed(result, self.plan.subject) for result in results)
+                self._observer.advance(measured=len(results), failed=failed)
         finally:
             self._observer.end()
 
@@ -86,5 +87,5 @@ class Collector:
         self._saved_models.add(case)
 
 
-def _failed(result: TaskResult) -> bool:
-    return any(m.status in FAILURES and m.cell.runtime == NATIVE for m in result.measurements)
+def _failed(result: TaskResult, subject: str) -> bool:
+    return any(m.status in FAILURES and m.cell.runtime == subject for m in result.measurements)

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
+from onnx_light.adapters.harness.loading import load_adapter
 from onnx_light.analysis.criteria import is_speedup
 from onnx_light.analysis.grid import arrange
 from onnx_light.analysis.verdicts import LOOKS, PairedRound, judge, round_speedups
 from onnx_light.records.report import Confirmation, Report, Row
 from onnx_light.records.run import RunPlan, Target
-from onnx_light.records.task import NATIVE, CaseRef, Cell, Task
+from onnx_light.records.task import DEFAULT, CaseRef, Cell, Parameters, Runtime, Task
 from onnx_light.sweep.collector import Collector
 from onnx_light.sweep.matrix import make_task
 from onnx_light.sweep.stages import Outcomes, Steps, latency_of, run_steps, shared_limits
@@ -78,7 +79,7 @@ def _find_contest(plan: RunPlan, report: Report, cpu_id: str) -> tuple[int, list
     if winner == 0 or comparison.values[winner].median_speedup is None:
         return None
     cases = {case.name: case for case in plan.cases}
-    grid = arrange(report.cases, cpu_id, comparison.kernel)
+    grid = arrange(report, cpu_id, comparison.kernel)
     return winner, [
         _Pair(cases[old.name], old.median_seconds or 0.0, new.speedup or 1.0, _overhead(old))
         for old, new in zip(grid.column(0), grid.column(winner), strict=True)
@@ -102,6 +103,7 @@ def _confirm(
         criterion=options.criterion,
         cases=len(pairs),
         noise_floor=options.noise_floor,
+        code=None if plan.tuned else _code(options.runtime, target, target.sets[winner]),
     )
     rounds: list[PairedRound] = []
     spent = 0.0
@@ -131,6 +133,15 @@ def _confirm(
     )
 
 
+def _code(runtime: Runtime, target: Target, winner: Parameters) -> str:
+    """The lines of Python that set the runtime up as it was measured."""
+    options = {name: v for name, v in (runtime.options | winner).items() if v != DEFAULT}
+    if runtime.source is None:
+        return load_adapter(runtime.name).advice(target.cpu.threads, options)
+    call = f"adapter['open']('model.onnx', {target.cpu.threads}, {options})"
+    return f"import runpy\n\nadapter = runpy.run_path({runtime.name!r})\nsession = {call}"
+
+
 def _choose_cases(pairs: list[_Pair], criterion: str, seconds: float) -> list[_Pair]:
     """All cases if one round of them fits into `seconds`, or else those that best stand for all."""
     ranked = sorted(pairs, key=lambda p: -p.speedup if is_speedup(criterion) else -p.latency)
@@ -149,9 +160,9 @@ def _choose_cases(pairs: list[_Pair], criterion: str, seconds: float) -> list[_P
 def _task(plan: RunPlan, target: Target, winner: int, pair: _Pair, number: int) -> Task:
     # The order decides whose buffers are placed first, which can be worth several percent.
     order = (winner, 0) if number % 2 else (0, winner)
-    cells = [Cell(pair.case.name, i, target.cpu.id, NATIVE, "confirm", number) for i in order]
+    cells = [Cell(pair.case.name, i, target.cpu.id, plan.subject, "confirm", number) for i in order]
     seconds = 3 * pair.repeat * pair.slower_latency + _SIDE_SECONDS
-    limits = shared_limits(target, len(cells), pair.repeat, seconds)
+    limits = shared_limits(plan.limits(target, pair.case), len(cells), pair.repeat, seconds)
     seed = _FIRST_SEED + number
     return make_task(plan, target, pair.case, cells, limits=limits, seed=seed, interleaved=True)
 

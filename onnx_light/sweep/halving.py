@@ -1,6 +1,6 @@
 """Successive halving: short heats weed out sets, and only the finalists get the full grid.
 
-A heat is one process per case, in which the baseline and a group of sets take turns. Sets are
+A heat is one task per case, in which the baseline and a group of sets take turns. Sets are
 compared only within their heat, so neither drift nor the choice of host can favour one.
 """
 
@@ -12,7 +12,7 @@ from math import ceil, inf
 
 from onnx_light.analysis.criteria import cost, set_metrics
 from onnx_light.records.run import RunPlan, Target
-from onnx_light.records.task import FAILURES, NATIVE, CaseRef, Cell, Measurement, Task
+from onnx_light.records.task import FAILURES, CaseRef, Cell, Measurement, Task
 from onnx_light.sweep.collector import Collector
 from onnx_light.sweep.matrix import make_task
 from onnx_light.sweep.stages import Outcomes, Steps, latency_of, run_steps, shared_limits
@@ -87,10 +87,11 @@ class _Search:
         counted = [
             (case, measurement)
             for case, measurement in zip(self._plan.cases, baselines, strict=True)
-            if measurement.uses_kernel and measurement.status != "unsupported"
+            if (measurement.uses_kernel or not self._plan.tuned)
+            and measurement.status != "unsupported"
         ]
         if not counted:
-            raise LookupError("no supported case uses the tuned kernel and type")
+            raise LookupError("no supported case uses what is tuned")
         for case, measurement in counted:
             if not (latency := latency_of(measurement)):
                 raise LookupError(f"the baseline did not complete {case.name}")
@@ -155,15 +156,23 @@ class _Search:
 
     def _one_by_one(self, task: Task) -> Task:
         cells = self._cells(task.case, [trial.cell.set_index for trial in task.trials])
-        limits = shared_limits(self._target, 1, task.limits.repeat, task.limits.max_repeat_time)
+        limits = shared_limits(
+            self._plan.limits(self._target, task.case),
+            1,
+            task.limits.repeat,
+            task.limits.max_repeat_time,
+        )
         return make_task(self._plan, self._target, task.case, cells, limits=limits)
 
     def _task(self, case: CaseRef, sets: Sequence[int], repeat: int, seconds: float) -> Task:
         seconds = min(seconds, self._target.limits.max_repeat_time)
-        limits = shared_limits(self._target, len(sets), repeat, seconds)
+        limits = shared_limits(self._plan.limits(self._target, case), len(sets), repeat, seconds)
         cells = self._cells(case, sets)
         return make_task(self._plan, self._target, case, cells, limits=limits, interleaved=True)
 
     def _cells(self, case: CaseRef, sets: Sequence[int]) -> list[Cell]:
         number = next(self._numbers)
-        return [Cell(case.name, i, self._target.cpu.id, NATIVE, "screen", number) for i in sets]
+        return [
+            Cell(case.name, i, self._target.cpu.id, self._plan.subject, "screen", number)
+            for i in sets
+        ]

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from onnx_light.records.run import RunPlan, Target
-from onnx_light.records.task import ONNXRUNTIME, CaseRef, Cell, Limits, Task, Trial
+from onnx_light.records.task import CaseRef, Cell, Limits, Task, Trial
 
 __all__ = ["count_grid_tasks", "grid_tasks", "make_task"]
 
@@ -31,7 +31,9 @@ def make_task(
         run_id=plan.run_id,
         case=case,
         trials=tuple(
-            Trial(cell, target.sets[cell.set_index], runtimes[cell.runtime]) for cell in cells
+            Trial(cell, target.sets[cell.set_index] if is_subject else {}, runtimes[cell.runtime])
+            for cell in cells
+            for is_subject in [cell.runtime == plan.subject]
         ),
         limits=limits or plan.limits(target, case),
         tuned=plan.tuned,
@@ -39,7 +41,9 @@ def make_task(
         baseline=target.sets[0],
         seed=seed,
         interleaved=interleaved,
-        time_python_call=ONNXRUNTIME in runtimes and not interleaved,
+        lineup=tuple(runtimes),
+        time_python_call=not all(runtime.is_ours for runtime in plan.runtimes),
+        profile=plan.options.profile and cells[0].stage == "grid",
         cold_cache=plan.options.cold_cache,
     )
 

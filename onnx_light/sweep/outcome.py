@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from onnx_light.errors import ExitCode
 from onnx_light.records.report import Report, Row
 from onnx_light.records.run import KnownFailure, RunPlan
-from onnx_light.records.task import FAILURES
+from onnx_light.records.task import FAILURES, Measurement
 from onnx_light.records.wording import counted, format_counts, some_of
 
 __all__ = ["UNSUCCESSFUL", "judge", "known_failure_reasons"]
@@ -23,10 +23,13 @@ _LIKELY_CAUSES = {
 }
 
 
-def judge(report: Report, plan: RunPlan, *, finished: bool) -> Report:
-    """The report with its exit code and problems. A peer's rows never fail our run."""
+def judge(report: Report, plan: RunPlan, later: Sequence[Measurement], *, finished: bool) -> Report:
+    """The report with its exit code and problems. A peer's rows never fail our run.
+
+    `later` are the subject's failures in the stages that make no rows.
+    """
     ours = [row for row in report.cases if row.runtime == plan.subject]
-    problems = list(_problems(report, ours, plan, finished))
+    problems = [*_problems(report, ours, plan, finished), *_unseen_failures(later, ours, plan)]
     stale = _stale_entries(ours, plan.known_failures) if finished else ()
     return replace(
         report,
@@ -63,6 +66,16 @@ def _problems(
         rows = [row for row in ours if row.cpu_id == cpu.id]
         if shortfall := _describe_shortfall(rows, cpu.id, report.min_cases):
             yield ExitCode.TOO_FEW_CASES, shortfall
+
+
+def _unseen_failures(
+    later: Sequence[Measurement], ours: Sequence[Row], plan: RunPlan
+) -> Iterator[tuple[ExitCode, str]]:
+    told = {row.name for row in ours if row.status in FAILURES} | set(known_failure_reasons(plan))
+    if unseen := [each for each in later if each.cell.case not in told]:
+        first, names = unseen[0], some_of(dict.fromkeys(each.cell.case for each in unseen))
+        message = f"Measuring {names} again ended in {first.status}: {first.error}"
+        yield ExitCode.FAILED, message
 
 
 def _stale_entries(rows: Sequence[Row], entries: Sequence[KnownFailure]) -> Iterator[str]:

@@ -1,27 +1,36 @@
 """From options to a plan: first what this machine can settle, then what the workers must."""
 
-import importlib.util
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from onnx_light.analysis.gate import rounds_needed
+from msgspec.structs import replace
+
+from onnx_light.analysis.changes import FEWEST_ROUNDS
 from onnx_light.cases.bundles import check_bundle_sizes
 from onnx_light.cases.known_failures import read_known_failures
 from onnx_light.cases.loading import prepare_case
 from onnx_light.cases.selection import require_cases, select_cases
 from onnx_light.errors import UsageError
-from onnx_light.measure.other_build import describe_other_build
-from onnx_light.records.cpu import CpuDescriptor, schema_key
-from onnx_light.records.run import KnownFailure, RunOptions, RunPlan, Target
-from onnx_light.records.task import CaseRef, Limits, Parameters
+from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.run import TIMEOUT, KnownFailure, RunOptions, RunPlan, Target
+from onnx_light.records.task import CaseRef, Limits
 from onnx_light.sweep.labels import checkout_labels
 from onnx_light.sweep.matrix import count_grid_tasks
-from onnx_light.sweep.parameters import TuningRequest, parse_tuning
+from onnx_light.sweep.parameters import OptionRequest, TuningRequest, read_tuning
 from onnx_light.sweep.roster import Roster
+from onnx_light.sweep.runtime_options import Inspected, inspect_runtime
 
-__all__ = ["MAX_TASKS", "Request", "make_plan", "peer_versions", "prepare_request"]
+__all__ = [
+    "MAX_TASKS",
+    "Request",
+    "inspect_runtimes",
+    "make_plan",
+    "prepare_request",
+    "runtime_versions",
+]
 
 MAX_TASKS = 1_000_000
 
@@ -36,7 +45,7 @@ class Request:
 
     options: RunOptions
     cases: tuple[CaseRef, ...]
-    tuning: TuningRequest | None = None
+    tuning: TuningRequest | OptionRequest | None = None
     known_failures: tuple[KnownFailure, ...] = ()
     # Beyond those that the workers give.
     versions: dict[str, str] = field(default_factory=dict)
@@ -45,8 +54,10 @@ class Request:
 
 
 def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
-    tuning = parse_tuning(options)
-    versions = peer_versions(options, on_farm=on_farm)
+    inspected = inspect_runtimes(options, on_farm=on_farm)
+    subject, *peers = (each.checked() for each in inspected)
+    options = replace(options, runtime=subject, against=tuple(peers))
+    tuning, versions = read_tuning(options, inspected[0]), runtime_versions(inspected)
     start = time.perf_counter()
     selection = select_cases(options.query)
     collection_seconds = time.perf_counter() - start
@@ -57,9 +68,9 @@ def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
         names = [case.name for case in cases]
         known_failures = read_known_failures(Path(options.known_failures), names)
     require_cases(len(cases), options.min_cases)
-    # Resolving `default` can only merge sets, so this is an upper bound for one descriptor.
-    _check_size(len(cases) * options.rounds * (len(tuning.sets({})) if tuning else 1))
-    _check_gate(options, len(cases))
+    descriptors = max(1, len(options.threads)) * max(1, len(options.isa))
+    _check_size(len(cases) * options.rounds * descriptors * (len(tuning.sets({})) if tuning else 1))
+    _check_gate(options)
     if on_farm:
         check_bundle_sizes(cases)
     else:
@@ -70,24 +81,25 @@ def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
     return Request(options, cases, tuning, known_failures, versions, collection_seconds, warnings)
 
 
-def peer_versions(options: RunOptions, *, on_farm: bool) -> dict[str, str]:
-    """Check that the peer can run; for another build, give its versions."""
-    if not options.against:
-        return {}
-    if (python := options.against[0].environment) is None:
-        if not on_farm and importlib.util.find_spec("onnxruntime") is None:
-            raise UsageError(
-                "--against onnxruntime needs onnxruntime, which is not installed. "
-                "Install the `peers` extra, or run `pip install onnxruntime`."
-            )
-        return {}
-    if on_farm:
-        raise UsageError("--against PYTHON measures on this machine. Run it without --broker.")
-    return {f"other.{name}": v for name, v in describe_other_build(python).items()}
+def inspect_runtimes(options: RunOptions, *, on_farm: bool) -> list[Inspected]:
+    timeout = options.timeout or 0.0
+    return [inspect_runtime(each, on_farm=on_farm, timeout=timeout) for each in options.runtimes]
+
+
+def runtime_versions(inspected: Sequence[Inspected]) -> dict[str, str]:
+    """What must stay as it is for the run to be resumed."""
+    versions: dict[str, str] = {}
+    for runtime, version in ((each.runtime, each.version) for each in inspected):
+        if version and not runtime.is_this_build:
+            is_package = runtime.requirement == runtime.name
+            versions[runtime.name if is_package else f"{runtime.label}.version"] = version
+            if runtime.is_ours:
+                versions.setdefault("other.build", version.rpartition("+")[2])
+    return versions
 
 
 def make_plan(request: Request, run_id: str, roster: Roster, broker: str | None) -> RunPlan:
-    options = request.options
+    options, tuning = request.options, request.tuning
     plan = RunPlan(
         run_id=run_id,
         started_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -97,13 +109,13 @@ def make_plan(request: Request, run_id: str, roster: Roster, broker: str | None)
             Target(
                 cpu=cpu,
                 limits=_limits(options, cpu),
-                sets=_sets(request.tuning, roster, cpu),
+                sets=tuning.sets(roster.cached_tuning[cpu.id]) if tuning else ({},),
                 tuning=roster.cached_tuning[cpu.id],
                 traits=roster.traits[cpu.id],
             )
             for cpu in roster.cpus
         ),
-        tuned=request.tuning.tuned if request.tuning else None,
+        tuned=tuning.tuned if tuning else None,
         labels=checkout_labels() | options.labels,
         known_failures=request.known_failures,
         broker=broker,
@@ -120,31 +132,22 @@ def _limits(options: RunOptions, cpu: CpuDescriptor) -> Limits:
         repeat=options.repeat or _REPEAT_PER_CPU * cpu.logical_cores,
         warmup=_WARMUP_PER_CPU * cpu.logical_cores if options.warmup is None else options.warmup,
         max_repeat_time=options.max_repeat_time or _MAX_REPEAT_TIME,
-        timeout=options.timeout or 2.0,
+        timeout=options.timeout or TIMEOUT,
         fit_timeout=all(limit is None for limit in given),
     )
-
-
-def _sets(
-    tuning: TuningRequest | None, roster: Roster, cpu: CpuDescriptor
-) -> tuple[Parameters, ...]:
-    if tuning is None:
-        return ({},)
-    key = schema_key(tuning.tuned.kernel, tuning.tuned.element_type)
-    return tuning.sets(roster.cached_tuning.get(cpu.id, {}).get(key, {}))
 
 
 def _check_size(tasks: int) -> None:
     if tasks > MAX_TASKS:
         raise UsageError(
             f"This run has {tasks:,} tasks (cases × sets × rounds × descriptors), and the limit "
-            f"is {MAX_TASKS:,}. Narrow --regex, or use fewer values or rounds."
+            f"is {MAX_TASKS:,}. Narrow --regex or --dim, or use fewer values or rounds."
         )
 
 
-def _check_gate(options: RunOptions, cases: int) -> None:
-    if options.fail_on_regression is not None and options.rounds < rounds_needed(cases):
+def _check_gate(options: RunOptions) -> None:
+    if options.fail_on_regression is not None and options.rounds < FEWEST_ROUNDS:
         raise UsageError(
-            f"{options.rounds} round(s) are too few to tell a regression from noise in "
-            f"{cases} case(s). Use --rounds {rounds_needed(cases)} or more."
+            f"{options.rounds} round(s) are too few to tell a regression from noise. "
+            f"Use --rounds {FEWEST_ROUNDS} or more."
         )

@@ -30,7 +30,9 @@ _WORST_FIRST: tuple[Status, ...] = (
 
 
 def empty_row(plan: RunPlan, target: Target, case: CaseRef, set_index: int, runtime: str) -> Row:
-    parameters = target.sets[set_index]
+    parameters, baseline = target.sets[set_index], target.sets[0]
+    if runtime != plan.subject and not set_index:
+        parameters = baseline = {}
     return Row(
         name=case.name,
         kind=case.kind,
@@ -38,7 +40,7 @@ def empty_row(plan: RunPlan, target: Target, case: CaseRef, set_index: int, runt
         status="pending",
         parameter_name=",".join(parameters) or None,
         parameter_value=_joined_values(parameters),
-        baseline_value=_joined_values(target.sets[0]),
+        baseline_value=_joined_values(baseline),
         mode=plan.options.query.mode,
         repeat=target.limits.repeat,
         warmup=target.limits.warmup,

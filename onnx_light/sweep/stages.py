@@ -8,7 +8,6 @@ from collections.abc import Generator, Mapping, Sequence
 from statistics import median
 from typing import TypeAlias, TypeVar
 
-from onnx_light.records.run import Target
 from onnx_light.records.task import Limits, Measurement, Stage, Task
 from onnx_light.sweep.collector import Collector
 
@@ -47,14 +46,14 @@ def run_steps(
         }
 
 
-def shared_limits(target: Target, sets: int, repeat: int, seconds: float) -> Limits:
+def shared_limits(usual: Limits, sets: int, repeat: int, seconds: float) -> Limits:
     """For `sets` sets that take turns in one process, each for at most about `seconds`."""
     return Limits(
         repeat=repeat,
         warmup=max(1, repeat // 5),
         max_repeat_time=seconds,
         # Each set keeps the time that it would have had in a process of its own.
-        timeout=min(sets * (target.limits.timeout + 2 * seconds), 1e9),
+        timeout=min(sets * (usual.timeout + 2 * seconds), 1e9),
         fit_timeout=True,
     )
 

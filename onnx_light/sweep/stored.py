@@ -31,7 +31,7 @@ def source_files(*sources: str) -> Iterator[Path]:
     yield from state_dir().glob("runs/*/*")
 
 
-def rerank(report: Report, criterion: str) -> None:
+def rerank(report: Report, criterion: str) -> Report:
     """A verdict survives only if the new criterion selects the set that was confirmed."""
     criterion = check_criterion(criterion)
     if not report.tuning_by_cpu:
@@ -43,4 +43,8 @@ def rerank(report: Report, criterion: str) -> None:
         for cpu_id, comparison in report.tuning_by_cpu.items()
         if comparison.confirmation
     }
-    rank_sets(report, tuned, criterion, confirmations)
+    ranked = rank_sets(report, tuned, criterion, confirmations)
+    # These follow from the run's noise floor, and from no criterion.
+    for cpu_id, comparison in ranked.tuning_by_cpu.items():
+        comparison.best_along = report.tuning_by_cpu[cpu_id].best_along
+    return ranked

@@ -6,7 +6,8 @@ from importlib.util import find_spec
 import numpy as np
 from onnx import ModelProto, parser
 
-from onnx_light.cases.weights import with_data_inside
+from onnx_light.adapters import onnxruntime
+from onnx_light.runtime.portable import portable
 from onnx_light.verification.sides import Opener, Run
 
 __all__ = ["ORACLE", "ORACLES", "has_oracle", "open_oracle", "open_plain_oracle", "saturates"]
@@ -25,16 +26,12 @@ def has_oracle() -> bool:
 
 
 def _open(model: ModelProto, *, exact: bool = True, literal: bool = False) -> Run:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
-    if literal:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(with_data_inside(model).SerializeToString(), options)
-    return lambda feeds: session.run(None, feeds)
+    options = {
+        "session.x64quantprecision": int(exact),
+        "graph_optimization_level": "disabled" if literal else "all",
+    }
+    whole = portable(model, [each.name for each in model.graph.input])
+    return onnxruntime.open(whole.SerializeToString(), 1, options).run
 
 
 open_oracle: Opener = _open

@@ -6,6 +6,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from onnx_light.cases.axes import parse_dims
 from onnx_light.cases.layout import CaseError
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.selection import select_cases
@@ -23,8 +24,8 @@ from support.own_cases import (
 )
 
 
-def select(*paths, **query):
-    return select_cases(CaseQuery(paths=tuple(map(str, paths)), **query))
+def select(*paths, dims=(), **query):
+    return select_cases(CaseQuery(paths=tuple(map(str, paths)), dims=parse_dims(dims), **query))
 
 
 def names(*paths, **query):

@@ -122,7 +122,7 @@ def test_onnxruntime_is_measured_in_its_own_process_on_the_same_cores_and_data()
     assert ours["verified"] and theirs["verified"] and ours["pid"] != theirs["pid"]
     assert (ours["cores"], ours["case_hash"]) == (theirs["cores"], theirs["case_hash"])
     assert ours["speedup_vs_peer"] == pytest.approx(theirs["call_seconds"] / ours["call_seconds"])
-    assert ours["call_seconds"] != ours["median_seconds"]
+    assert ours["call_seconds"] == ours["median_seconds"]
     assert report["peers"][0]["geometric_mean"] == pytest.approx(ours["speedup_vs_peer"])
 
 

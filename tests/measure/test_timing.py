@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from onnx_light.adapters.harness.bench import PythonCalls
 from onnx_light.measure.journal import Entry, Journal
-from onnx_light.measure.timing import Budget, PythonCalls, take_turns
+from onnx_light.measure.timing import Budget, take_turns
 from onnx_light.records.task import Limits
 
 
@@ -36,13 +37,13 @@ def test_all_subjects_stop_when_one_has_used_its_time():
 def test_a_python_iteration_covers_every_data_set_and_keeps_the_last_outputs():
     calls = []
 
-    def run(names, feeds):
+    def run(feeds):
         calls.append(feeds["x"])
         return [len(calls)]
 
     subject = PythonCalls(run, [{"x": 1}, {"x": 2}])
     assert len(subject.time(3, 60.0)) == 3
-    assert calls == [1, 2] * 3 and subject.outputs() == [[5], [6]]
+    assert calls == [1, 2] * 3 and subject.outputs() == [[7], [6]]
     assert len(subject.time(3, 0.0)) == 1
 
 

@@ -8,8 +8,8 @@ from onnx_light.records.run import RunOptions, RunPlan, Target
 from onnx_light.records.task import CaseRef, Limits, Measurement, TaskResult, TunedKernel
 from onnx_light.store.run_store import RunStore
 from onnx_light.sweep.collector import Collector
+from onnx_light.sweep.execution import run_stages
 from onnx_light.sweep.observer import Observer
-from onnx_light.sweep.running import run_stages
 
 THRESHOLD = "parallel.minimum_elements"
 PROCESS_SECONDS = 0.02

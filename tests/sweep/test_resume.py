@@ -5,7 +5,8 @@ from onnx_light.errors import UsageError
 from onnx_light.machine.descriptor import describe_cpu
 from onnx_light.measure.host import package_versions
 from onnx_light.store.catalogue import start_run
-from onnx_light.sweep.running import Context, resume
+from onnx_light.sweep.execution import Context
+from onnx_light.sweep.resuming import resume
 from support.stored_runs import make_plan
 
 pytestmark = pytest.mark.usefixtures("sandbox")

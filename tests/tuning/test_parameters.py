@@ -4,7 +4,8 @@ from onnx_light.errors import UsageError
 from onnx_light.records.run import RunOptions
 from onnx_light.records.task import TunedKernel
 from onnx_light.runtime.registry import TuningParameter, TuningSchema
-from onnx_light.sweep.parameters import TuningRequest, parse_axes, parse_tuning
+from onnx_light.sweep.parameters import TuningRequest, parse_axes, read_tuning
+from onnx_light.sweep.runtime_options import Inspected
 from support.fake_farm import THRESHOLD
 
 SCHEMA = TuningSchema(
@@ -16,9 +17,13 @@ SCHEMA = TuningSchema(
 )
 
 
+def parse_tuning(options):
+    return read_tuning(options, Inspected(options.runtime, None, {}))
+
+
 def sets(*texts, cached=None):
     request = TuningRequest(SCHEMA, parse_axes(SCHEMA, texts))
-    return [tuple(values.values()) for values in request.sets(cached or {})]
+    return [tuple(values.values()) for values in request.sets({"Toy/FLOAT": cached or {}})]
 
 
 @pytest.mark.parametrize(
@@ -60,8 +65,8 @@ def test_the_limit_is_4096_sets_with_the_baseline():
         (["tile.m=,"], "lacks a name or values"),
         (["=4"], "lacks a name or values"),
         (["tile_m=4"], "Did you mean tile.m"),
-        (["tile.m=1.5"], "not a value"),
-        (["tile.m=" + "9" * 5000], "not a value"),
+        (["tile.m=1.5"], "Give an integer"),
+        (["tile.m=" + "9" * 5000], "Give an integer"),
         (["tile.m=0"], "out of range"),
         (["tile.n=1..200*2"], "tile.n=128 is out of range"),
         (["tile.m=9..1"], "is empty"),
@@ -78,7 +83,7 @@ def test_bad_values_are_refused_with_the_cause(texts, message):
 
 @pytest.mark.parametrize(("kernel", "dtype"), [("Not", "BOOL"), ("not", "9"), (" NOT ", None)])
 def test_a_schema_is_found_however_it_is_spelled(kernel, dtype):
-    options = RunOptions(kernel=kernel, dtype=dtype, parameters=(f"{THRESHOLD}=1",))
+    options = RunOptions(kernel=kernel, dtype=dtype, parameters={THRESHOLD: (1,)})
     assert parse_tuning(options).tuned == TunedKernel("Not", "BOOL", "portable")
 
 
@@ -93,11 +98,10 @@ def test_a_schema_is_found_however_it_is_spelled(kernel, dtype):
         ({"impl": "cuda"}, "Use portable"),
         ({"kernel": "Identity"}, "has no tuning parameters"),
         ({"kernel": None}, "add --kernel"),
-        ({"parameters": ()}, "add --parameter"),
-        ({"criterion": "best"}, "Unknown criterion"),
+        ({"parameters": {}}, "add --parameter"),
     ],
 )
 def test_a_wrong_schema_is_refused_with_the_fix(options, message):
-    valid = {"kernel": "Abs", "dtype": "FLOAT", "parameters": (f"{THRESHOLD}=1",)}
+    valid = {"kernel": "Abs", "dtype": "FLOAT", "parameters": {THRESHOLD: (1,)}}
     with pytest.raises(UsageError, match=message):
         parse_tuning(RunOptions(**valid | options))

@@ -31,8 +31,7 @@ def rank(cases, criterion="median-speedup", confirmation=None, threads=2, **fiel
     cpus = [fake_cpu(cpu_id, threads) for cpu_id in dict.fromkeys(row.cpu_id for row in cases)]
     report = Report(run_id="r1", cpus=cpus, cases=cases, **fields)
     confirmations = {"cpu": confirmation} if confirmation else {}
-    rank_sets(report, TunedKernel("Abs", "FLOAT"), criterion, confirmations)
-    return report
+    return rank_sets(report, TunedKernel("Abs", "FLOAT"), criterion, confirmations)
 
 
 def selected(report):

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from onnx_light.analysis.criteria import CRITERIA, check_criterion
-from onnx_light.analysis.intervals import median_interval, ratio_interval
+from onnx_light.analysis.intervals import estimate_ratio
 from onnx_light.analysis.verdicts import LOOKS, PairedRound, judge, round_speedups
 from onnx_light.errors import UsageError
 
@@ -21,18 +21,20 @@ def test_an_interval_holds_the_true_ratio_95_times_in_100(rounds):
     rng = random.Random(rounds)
     hits = 0
     for _ in range(1000):
-        low, high = median_interval([1.1 * rng.lognormvariate(0, 0.2) for _ in range(rounds)])
+        ratios = [1.1 * rng.lognormvariate(0, 0.2) for _ in range(rounds)]
+        low, high = estimate_ratio(ratios, [1] * rounds).interval
         hits += low <= 1.1 <= high
     assert 0.93 <= hits / 1000 <= 0.985
 
 
 def test_pairing_removes_drift_that_both_sides_share():
-    assert ratio_interval([2, 4, 8, 16], [1, 2, 4, 8]) == pytest.approx((2, 2), rel=0.01)
+    assert estimate_ratio([2, 4, 8, 16], [1, 2, 4, 8]).interval == pytest.approx((2, 2), rel=0.01)
 
 
 @pytest.mark.parametrize(("old", "new"), [([], []), ([1], [1]), ([1, 2], [1]), ([1, 2], [1, 0])])
 def test_there_is_no_interval_without_two_whole_pairs(old, new):
-    assert ratio_interval(old, new) is None
+    ratio = estimate_ratio(old, new)
+    assert ratio is None or ratio.interval is None
 
 
 def test_all_looks_together_miss_the_median_at_most_5_times_in_100():

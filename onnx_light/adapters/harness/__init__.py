@@ -1,0 +1,1 @@
+"""Drives an adapter, in the measuring process or in a guest of another interpreter."""

@@ -1,0 +1,71 @@
+"""Our own kernels, of whichever build the interpreter has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+_PASS = "pass."
+
+
+def version() -> str:
+    from onnx_light.runtime import evaluator  # noqa: F401
+    from onnx_light.runtime.build import build_id, require_fresh_build
+
+    require_fresh_build()
+    try:
+        return f"{metadata.version('onnx-light-farm')}+{build_id()}"
+    except metadata.PackageNotFoundError:
+        return build_id()
+
+
+def options() -> dict[str, Any]:
+    from onnx_light.runtime import registry
+
+    # The first release has no switches for its passes.
+    return {_PASS + name: ["on", "off"] for name in getattr(registry, "pass_names", list)()}
+
+
+def advice(threads: int, options: dict[str, Any]) -> str:
+    call = f"onnx_light.Evaluator('model.onnx', {threads}, passes={_passes(options)})"
+    return f"import onnx_light\n\nevaluator = {call}"
+
+
+class Session:
+    def __init__(self, evaluator: Any) -> None:
+        self._evaluator = evaluator
+        self.run = partial(evaluator.run, None)
+        # The C++ timing loop.
+        self.bind = evaluator.plan.bind
+
+    def kernels_used(self) -> list[tuple[str, str]]:
+        return sorted(self._evaluator.plan.kernels_used())
+
+    def parallel_tasks(self) -> int:
+        return self._evaluator.plan.counters().tasks
+
+
+def open(
+    model: Any,
+    threads: int,
+    options: dict[str, Any],
+    isa: str | None = None,
+    tuning: dict[tuple[str, str], dict[str, Any]] | None = None,
+    use_cache: bool = True,
+    plugins: Sequence[str] = (),
+) -> Session:
+    from onnx_light.runtime.evaluator import Evaluator
+
+    # Only what is asked for, since another build may not know the rest.
+    extras: dict[str, Any] = {} if use_cache else {"use_cache": False}
+    if passes := _passes(options):
+        extras["passes"] = passes
+    if plugins:
+        extras["plugins"] = plugins
+    return Session(Evaluator(model, threads, isa=isa, tuning=tuning, **extras))
+
+
+def _passes(options: dict[str, Any]) -> dict[str, bool]:
+    return {name.removeprefix(_PASS): value == "on" for name, value in options.items()}

@@ -1,0 +1,62 @@
+"""`onnx-light runtimes`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from onnx_light.cli.console import print_json, print_text
+from onnx_light.cli.options import Json
+
+__all__ = ["runtimes"]
+
+
+def runtimes(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUNTIME]...", help="Describe these, not those installed here."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the installed runtimes, with their versions and options.
+
+    \b
+    Examples:
+      onnx-light runtimes
+      onnx-light runtimes onnxruntime@old/bin/python engine.py
+    """
+    from onnx_light.adapters import BUILT_IN
+    from onnx_light.measure.inventory import installed_runtimes
+    from onnx_light.sweep.runtime_options import inspect_runtime, install_command
+    from onnx_light.sweep.runtime_syntax import parse_runtime, parse_runtimes
+
+    installed = names or list(installed_runtimes({}))
+    listed = [
+        {
+            "name": found.runtime.label,
+            "version": found.version,
+            "options": {name: _option(value) for name, value in (found.known or {}).items()},
+        }
+        for found in (inspect_runtime(each, on_farm=False) for each in parse_runtimes(installed))
+    ]
+    if as_json:
+        print_json(listed)
+        return
+    absent = [] if names else [name for name in BUILT_IN if name not in installed]
+    notes = [f"{n} is not installed: run `{install_command(parse_runtime(n))}`." for n in absent]
+    print_text("\n\n".join([*map(_text, listed), *notes]))
+
+
+def _option(declared: Any) -> dict[str, Any]:
+    if isinstance(declared, list | tuple):
+        return {"default": declared[0], "choices": list(declared)}
+    return {"default": declared, "choices": None}
+
+
+def _text(runtime: dict[str, Any]) -> str:
+    lines = [f"{runtime['name']} {runtime['version'] or ''}".strip()]
+    width = max(map(len, runtime["options"]), default=0)
+    for name, option in runtime["options"].items():
+        first = "unset" if option["default"] is None else option["default"]
+        others = option["choices"][1:] if option["choices"] else ["any value"]
+        lines.append(f"  {name:{width}}  {', '.join(map(str, [f'{first} (default)', *others]))}")
+    return "\n".join(lines)

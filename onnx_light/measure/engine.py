@@ -1,0 +1,148 @@
+"""Opening models on a runtime, be it in this process or in a guest."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto
+
+from onnx_light.adapters import native
+from onnx_light.adapters.harness.bench import Bench
+from onnx_light.cases.case import Case
+from onnx_light.cases.weights import with_data_inside
+from onnx_light.errors import UnsupportedError
+from onnx_light.machine.topology import allowed_cores
+from onnx_light.measure.guest_link import Guest, GuestProcess
+from onnx_light.measure.guests import start_seconds
+from onnx_light.measure.slot import Slot
+from onnx_light.records.cpu import schema_key
+from onnx_light.records.task import DEFAULT, Parameters, Runtime, Task
+from onnx_light.runtime.portable import portable, weights_listed_as_inputs
+from onnx_light.verification import Opener, Run
+
+__all__ = ["Engine", "open_runtime", "own_version"]
+
+
+@cache
+def own_version() -> str:
+    return native.version()
+
+
+@dataclass
+class Engine:
+    """A runtime with its options settled."""
+
+    runtime: Runtime
+    cores: tuple[int, ...]
+    options: Parameters
+    # What an adapter may ask for besides its options.
+    extras: dict[str, Any]
+    # Without a guest the runtime is this build, and the folder is not needed.
+    guest: Guest | None = None
+    folder: Path = Path()
+    takes_turns: bool = False
+    _process: GuestProcess | None = field(default=None, init=False)
+
+    @classmethod
+    def for_task(
+        cls,
+        task: Task,
+        runtime: Runtime,
+        parameters: Parameters,
+        slot: Slot,
+        guest: Guest | None,
+        folder: Path,
+    ) -> "Engine":
+        """`parameters` exist only in the process that measures them."""
+        tuning: dict[str, Parameters] = {}
+        if runtime.is_this_build:
+            tuning = {key: dict(values) for key, values in task.tuning.items()}
+        options = dict(runtime.options)
+        if task.tuned is None:
+            options |= {name: value for name, value in parameters.items() if value != DEFAULT}
+        elif parameters:
+            key = schema_key(task.tuned.kernel, task.tuned.element_type)
+            tuning[key] = tuning.get(key, {}) | parameters
+        extras = {
+            **_extras(runtime, slot.isa),
+            "tuning": {tuple(key.split("/")): values for key, values in tuning.items()},
+        }
+        return cls(runtime, slot.cores, options, extras, guest, folder, task.interleaved)
+
+    @property
+    def version(self) -> str:
+        return self.guest.version if self.guest else own_version()
+
+    @property
+    def pid(self) -> int:
+        """Of the process that runs the kernels."""
+        return self._process.pid if self._process else os.getpid()
+
+    def open_case(self, case: Case) -> Bench:
+        if self.guest is None:
+            return self._open(case.model)
+        feeds = case.data_sets[0].inputs
+        fed = {name for data_set in case.data_sets for name in data_set.inputs}
+        shapes = {name: list(each.shape) for name, each in feeds.items() if hasattr(each, "shape")}
+        path = case.model_path
+        if path and (self.runtime.is_ours or not weights_listed_as_inputs(case.model, fed)):
+            try:
+                return self._open(str(path), shapes)
+            except UnsupportedError as refusal:
+                # It may only be the version numbers. If not, the first answer is the telling one.
+                try:
+                    return self._open(self._case_file(case, fed), shapes)
+                except ValueError:
+                    raise refusal from None
+        return self._open(self._case_file(case, fed), shapes)
+
+    def open_model(self, model: ModelProto) -> Run:
+        if self.guest is None:
+            return self._open(model).run
+        with tempfile.NamedTemporaryFile(suffix=".onnx", dir=self.folder) as file:
+            Path(file.name).write_bytes(self._serialize(model, [i.name for i in model.graph.input]))
+            return self._open(file.name).run
+
+    def _open(self, model: ModelProto | str, shapes: dict[str, list[int]] | None = None) -> Bench:
+        arguments = (model, len(self.cores), self.options, {**self.extras, "shapes": shapes})
+        if self.guest is None:
+            return Bench(native, *arguments)
+        if self._process is None or not self._process.is_alive:
+            self._process = GuestProcess(self.guest, self.cores, takes_turns=self.takes_turns)
+        return self._process.open(*arguments)
+
+    def _case_file(self, case: Case, fed: Collection[str]) -> str:
+        """Written once for all the processes of a task."""
+        path = self.folder / ("model.onnx" if self.runtime.is_ours else "portable.onnx")
+        if not path.exists():
+            draft = path.with_suffix(".draft")
+            draft.write_bytes(self._serialize(case.model, fed))
+            draft.rename(path)
+        return str(path)
+
+    def _serialize(self, model: ModelProto, fed: Collection[str]) -> bytes:
+        whole = with_data_inside(model) if self.runtime.is_ours else portable(model, fed)
+        return whole.SerializeToString()
+
+
+def _extras(runtime: Runtime, isa: str | None) -> dict[str, Any]:
+    return {"isa": isa, "plugins": [plugin.path for plugin in runtime.plugins]}
+
+
+@contextmanager
+def open_runtime(runtime: Runtime, threads: int = 1, isa: str | None = None) -> Iterator[Opener]:
+    """A way to run models on a runtime of this machine, outside any measurement.
+
+    They run in a guest, so a crash is a DiedError. Nothing limits their time.
+    """
+    with (
+        closing(Guest(runtime, runtime.environment, start_seconds(runtime, 0))) as guest,
+        tempfile.TemporaryDirectory(prefix="onnx-light-") as folder,
+    ):
+        cores, extras = allowed_cores()[-threads:], _extras(runtime, isa)
+        yield Engine(runtime, cores, runtime.options, extras, guest, Path(folder)).open_model

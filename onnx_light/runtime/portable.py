@@ -1,0 +1,54 @@
+"""A model as other projects' runtimes need it, to run it at all and at their best."""
+
+from collections.abc import Collection, Iterator
+
+import onnx
+
+from onnx_light.cases.weights import with_data_inside
+
+__all__ = ["portable", "weights_listed_as_inputs"]
+
+# The first in which a weight need not be an input.
+_BARE_WEIGHTS_IR_VERSION = 4
+# The first with every feature, bar newer element types, that models use today.
+_WIDELY_READ_IR_VERSION = 10
+# Graph optimisers are best exercised from here on.
+_LOWEST_OPSET = 13
+_DEFAULT_DOMAIN = ("", "ai.onnx")
+
+
+def weights_listed_as_inputs(model: onnx.ModelProto, fed: Collection[str]) -> set[str]:
+    """A runtime must expect these to be fed, and so may not fold them, though none will be."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return {each.name for each in model.graph.input if each.name in weights} - set(fed)
+
+
+def portable(model: onnx.ModelProto, fed: Collection[str] = ()) -> onnx.ModelProto:
+    """A copy in one piece, with constant weights, under the lowest opset that means the same.
+
+    Runtimes trail onnx, and refuse a version number that they do not know even when the model
+    uses nothing new.
+    """
+    copy = with_data_inside(model)
+    copy.ir_version = min(model.ir_version, _WIDELY_READ_IR_VERSION)
+    if listed := weights_listed_as_inputs(model, fed):
+        copy.ir_version = max(copy.ir_version, _BARE_WEIGHTS_IR_VERSION)
+        del copy.graph.input[:]
+        copy.graph.input.extend(each for each in model.graph.input if each.name not in listed)
+    operators = {node.op_type for node in _nodes(model.graph) if node.domain in _DEFAULT_DOMAIN}
+    for opset in copy.opset_import:
+        if opset.domain in _DEFAULT_DOMAIN and not model.functions:
+            try:
+                since = [onnx.defs.get_schema(op, opset.version).since_version for op in operators]
+            except onnx.defs.SchemaError:
+                continue
+            opset.version = max([min(opset.version, _LOWEST_OPSET), *since])
+    return copy
+
+
+def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _nodes(attribute.g)
