@@ -60,12 +60,13 @@ def copied_result(task: Task, measurement: Measurement) -> TaskResult:
 
 
 def answer_at_once(url: str, samples: int) -> None:
-    info = describe_worker("stand-in", [(0,)] * SLOTS, resolve_isa(None), probe=False)
+    info = describe_worker("stand-in", [(0,)] * SLOTS, resolve_isa(None))
+    info = msgspec.structs.replace(info, runtimes={"native": info.versions["build"]})
     measurement = measure_once(info.cpu, samples)
     client = redis.Redis.from_url(url, socket_timeout=None)
     client.set(worker_key(info.name), msgspec.json.encode(Presence(info)))
     client.sadd(WORKERS_KEY, info.name)
-    queue = queue_key(info.versions["build"], info.cpu.id)
+    queue = queue_key(info.kind)
     while True:
         _, first = client.brpop(queue)
         batch = client.pipeline(transaction=False)

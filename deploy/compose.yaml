@@ -7,8 +7,9 @@
 name: onnx-light
 
 x-member: &member
-  build: ..
   image: onnx-light-farm:0.1.0
+  # Never a stranger's image of that name: `worker` builds it for all.
+  pull_policy: never
   init: true
   environment:
     ONNX_LIGHT_BROKER: "redis://:${REDIS_PASSWORD:?set REDIS_PASSWORD}@redis:6379/0"
@@ -24,16 +25,22 @@ x-worker: &worker
   restart: unless-stopped
   # Long enough for the task in hand.
   stop_grace_period: 2m
-  # With shared locks, containers whose cpusets overlap take turns on a core.
+  # With shared locks, containers whose cpusets overlap, as with --scale, take turns on a core.
   volumes: ["locks:/var/lib/onnx-light/locks"]
 
 services:
   # No port is published: only the services of this file reach it.
   redis:
     image: redis:7-alpine
-    # Runs keep the results, so Redis needs no disk.
+    # Runs keep the results, so Redis needs no disk. Users' files pass through its memory.
     command:
-      [redis-server, --requirepass, "${REDIS_PASSWORD:?set REDIS_PASSWORD}", --save, ""]
+      - redis-server
+      - --requirepass
+      - "${REDIS_PASSWORD:?set REDIS_PASSWORD}"
+      - --save
+      - ""
+      - --maxmemory
+      - "${REDIS_MEMORY:-4gb}"
     environment:
       REDISCLI_AUTH: "${REDIS_PASSWORD:?set REDIS_PASSWORD}"
     healthcheck:
@@ -44,6 +51,7 @@ services:
 
   worker:
     <<: *worker
+    build: ..
     cpuset: "${WORKER_CPUS:-1}"
 
   # A second descriptor: docker compose --profile baseline up --detach

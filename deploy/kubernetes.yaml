@@ -32,7 +32,7 @@ spec:
         - name: redis
           image: redis:7-alpine
           # Runs keep the results, so Redis needs no disk.
-          args: [redis-server, --requirepass, $(REDIS_PASSWORD), --save, ""]
+          args: [redis-server, --requirepass, $(REDIS_PASSWORD), --save, "", --maxmemory, 4gb]
           env:
             - name: REDIS_PASSWORD
               valueFrom:
@@ -43,8 +43,8 @@ spec:
             tcpSocket: {port: 6379}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            # Users' case files pass through it: up to 2 GB for each run.
-            limits: {memory: 4Gi}
+            # Above its maxmemory, so that a case too large is an error and not the end of Redis.
+            limits: {memory: 5Gi}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
@@ -55,6 +55,9 @@ metadata:
   name: onnx-light-worker
 spec:
   replicas: 2
+  # An old pod goes first: with a worker on every node, a new one would find no place.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
     matchLabels: {app: onnx-light-worker}
   template:

@@ -62,8 +62,6 @@ def run_celery_worker(
     """Serve until told to stop, and return the exit code. `monitored` feeds Flower and its kin."""
     # Celery's warning about root concerns pickle, which this worker refuses.
     warnings.simplefilter("ignore", SecurityWarning)
-    # Its notice about tasks that outlive a lost connection concerns redelivery, which is off.
-    warnings.simplefilter("ignore", CPendingDeprecationWarning)
     # A receiver here keeps Celery from setting up logging its own way.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     beats = itertools.count(1)
@@ -84,6 +82,9 @@ def run_celery_worker(
         without_gossip=True,
         without_heartbeat=not monitored,
     )
+    # Its notice about tasks that outlive a lost connection concerns redelivery, which is off.
+    # Only now, because making the worker turned it on.
+    warnings.simplefilter("ignore", CPendingDeprecationWarning)
     signals.worker_ready.connect(announce)
     # On the event loop's timer, not in a thread: a worker that hangs must fall silent.
     worker.timer.call_repeatedly(Delays.from_environment().heartbeat, announce)

@@ -54,7 +54,7 @@ def worker(
             "Each measurement has a fresh process either way.",
             rich_help_panel=_SLOTS,
         ),
-    ] = 1,
+    ] = 0,
     env: Annotated[
         list[str] | None,
         option(_RUNS, "--env", "NAME=PYTHON", "Offer an environment as RUNTIME@NAME. Repeatable."),

@@ -30,7 +30,7 @@ FAULTS = {"test_cc_neg": "hang", "test_cc_not": "kill-pool-process", "test_cc_mu
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
     with closing(Farm(RedisServer(), tmp_path_factory.mktemp("farm"))) as farm:
-        farm.start("--threads", 1, command=faulty_command(FAULTS))
+        farm.start("--threads", 1, "--max-tasks-per-child", 1, command=faulty_command(FAULTS))
         yield farm
 
 

@@ -70,6 +70,19 @@ def test_kubernetes_workers_qualify_for_cores_of_their_own():
     assert resources["requests"]["cpu"].isdigit()
 
 
+def test_one_compose_service_builds_the_image_and_none_pulls_it():
+    ours = [each for each in compose_services().values() if "onnx-light" in each["image"]]
+    (builder,) = (service for service in ours if "build" in service)
+    assert "profiles" not in builder
+    assert {service["pull_policy"] for service in ours} == {"never"}
+
+
+def test_kubernetes_can_roll_the_workers_when_every_node_has_one():
+    *_, workers = yaml.safe_load_all((ROOT / "deploy/kubernetes.yaml").read_text())
+    rolling = workers["spec"]["strategy"]["rollingUpdate"]
+    assert rolling["maxSurge"] == 0 < rolling["maxUnavailable"]
+
+
 def test_every_worker_command_joins_the_redis_that_is_deployed_with_it(sandbox):
     image, services, containers = dict(instructions()), compose_services(), kubernetes_containers()
     unit_command, unit_broker = systemd_command_and_broker()

@@ -33,7 +33,7 @@ def mixed_farm(tmp_path_factory):
     two_cores = ",".join(map(str, allowed_cores()[:2]))
     with closing(Farm(RedisServer(), tmp_path_factory.mktemp("farm"))) as farm:
         farm.launch()
-        farm.launch("--isa", "baseline", "--max-tasks-per-child", 0)
+        farm.launch("--isa", "baseline", "--max-tasks-per-child", 1)
         farm.launch("--threads", 2, "--cores", two_cores)
         farm.ids = [worker.wait_until_alive().info.cpu.id for worker in farm.workers]
         yield farm

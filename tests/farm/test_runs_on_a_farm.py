@@ -162,6 +162,6 @@ def test_models_and_users_cases_travel_through_the_broker_and_files_only_once(
             assert str(sandbox) not in msgspec.json.decode(message)["body"]
     assert parse_strictly(finish(run).stdout)["counts"] == {"completed": 2}
     assert parse_strictly(run_cli(*arguments).stdout)["counts"] == {"completed": 2}
-    assert worker.log.count("Received the files") == 2
+    assert worker.log.count("Fetching the files") == 2
     assert len(list(worker.home.rglob("*.onnx"))) == 2
     assert not farm.server.keys_of_runs()

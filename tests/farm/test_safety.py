@@ -4,6 +4,7 @@ import base64
 import json
 import pickle
 import re
+import sys
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
@@ -34,6 +35,13 @@ def documented_acl_rules():
     return rules.split()
 
 
+def start_monitor(url, *arguments):
+    """As the manual has it, where no argument holds the URL."""
+    (words,) = re.findall(r"^(celery .*) active$", MANUAL.read_text(), re.MULTILINE)
+    command = (sys.executable, "-m", *words.split())
+    return start_cli(*arguments, command=command, env={"ONNX_LIGHT_BROKER": url})
+
+
 def test_an_acl_user_over_tls_works_and_its_credentials_appear_nowhere(sandbox):
     certificate, key = make_certificate(sandbox, "farm")
     tls = ("--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", certificate)
@@ -54,6 +62,8 @@ def test_an_acl_user_over_tls_works_and_its_credentials_appear_nowhere(sandbox):
             inspect = monitor.control.inspect(limit=1, timeout=20)
             inspected = [inspect.conf(), inspect.stats(), inspect.report()]
         assert all(inspected)
+        ping = ("ping", "-t", 20, "-d", worker.info.name)
+        assert "pong" in finish(start_monitor(farm.url, *ping)).stdout
         assert not server.admin.acl_log()
 
         # The worker's complaints about a broker that is gone must be clean as well.
@@ -73,6 +83,9 @@ def test_a_server_whose_certificate_is_not_trusted_is_refused(sandbox):
         url = server.url.replace("redis:", "rediss:")
         with pytest.raises(FarmError, match="certificate verify failed"):
             list_workers(url)
+        once = "from onnx_light.tasks.monitor import app; app.connection().channel()"
+        monitor = start_cli(command=(sys.executable, "-c", once), env={"ONNX_LIGHT_BROKER": url})
+        assert "certificate verify failed" in "".join(monitor.communicate(timeout=60))
         assert list_workers(f"{url}?ssl_ca_certs={certificate}") == []
         assert list_workers(f"{url}?ssl_cert_reqs=none") == []
 

@@ -1,10 +1,12 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from onnx_light.errors import UsageError
+from onnx_light.store import run_store
 from onnx_light.store.catalogue import (
     continue_run,
     delete_run,
@@ -72,6 +74,42 @@ def test_a_damaged_run_does_not_hide_the_others_and_can_be_deleted():
         read_run("bad")
     delete_run("bad")
     assert [run.run_id for run in list_runs()] == ["good"]
+
+
+def test_a_run_is_private_and_needs_no_shared_memory():
+    with start_run(make_plan()) as store:
+        store.add([measured("a")])
+        store.add([measured("b")])
+        folder = store.path.parent
+        assert not [*folder.glob("*-wal"), *folder.glob("*-shm")]
+        paths = [folder.parent, folder, *folder.glob("run.sqlite*")]
+        assert [path.stat().st_mode & 0o077 for path in paths] == [0] * len(paths)
+    with closing(sqlite3.connect(store.path)) as db:
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+    assert list_runs()[0].counts == {"completed": 2}
+
+
+def test_rows_reach_the_disk_within_a_second_though_no_more_come(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr(run_store, "time", clock)
+    with start_run(make_plan()) as store:
+        store.add([measured("a")])
+        store.add([measured("b")])
+        assert store.has(measured("b").cell) and list_runs()[0].counts == {"completed": 1}
+        clock.monotonic = lambda: 1.0
+        store.add([])
+        assert list_runs()[0].counts == {"completed": 2}
+
+
+def test_only_damage_is_answered_with_the_advice_to_delete(monkeypatch):
+    monkeypatch.setattr(run_store, "_BUSY_SECONDS", 0)
+    with closing(sqlite3.connect(path := store_run("held"))) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(UsageError, match="Another process holds it") as held:
+            read_run("held")
+    with pytest.raises(UsageError, match="permissions") as absent:
+        run_store.RunStore(path.with_name("gone.sqlite"))
+    assert "--delete" not in f"{held.value} {absent.value}"
 
 
 def test_a_newer_store_asks_for_an_upgrade():
