@@ -17,8 +17,9 @@ struct Strip {
   T* c;
   int64_t c_stride;
   Epilogue<T> epilogue;
-  // While it works on panel p, it prefetches from ahead + p * ahead_panel, in steps of ahead_step
-  // bytes for every four k. It stops after ahead_panels panels.
+  bool b_holds_halves;
+  // While it works on panel p, it prefetches from ahead + p * ahead_panel: ahead_step bytes for
+  // every four k. It stops after ahead_panels panels.
   const char* ahead;
   int64_t ahead_panel, ahead_step, ahead_panels;
 };

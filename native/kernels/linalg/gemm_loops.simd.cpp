@@ -50,11 +50,17 @@ struct RegisterTile {
   }
 
   // Two bases for A keep every row within one addressing mode of x86.
-  OL_INLINE void accumulate(const T* upper, const T* lower, int64_t a_row, const T* b,
+  template <class B>
+  OL_INLINE void accumulate(const T* upper, const T* lower, int64_t a_row, const B* b,
                             int64_t b_panel) {
     Vec<T> row[Vectors];
     OL_UNROLL for (int v = 0; v < Vectors; ++v) {
-      row[v] = load(b + v / kPanelVectors * b_panel + v % kPanelVectors * kLanes<T>);
+      const B* source = b + v / kPanelVectors * b_panel + v % kPanelVectors * kLanes<T>;
+      if constexpr (kIsHalf<B>) {
+        row[v] = load_floats(source);
+      } else {
+        row[v] = load(source);
+      }
     }
     OL_UNROLL for (int i = 0; i < Rows; ++i) {
       const T* base = i < 3 ? upper : lower;  // Inside the subscript, GCC's UBSan miscompiles it.
@@ -81,12 +87,13 @@ struct RegisterTile {
 };
 
 // With `raw`, the sums go there untouched, a panel's width apart.
-template <class T, int Rows, int Vectors>
+template <class T, int Rows, int Vectors, class B = T>
 [[gnu::noinline]] void multiply_tile(const Strip<T>& s, int64_t panel, T* raw) {
   RegisterTile<T, Rows, Vectors> tile;
   tile.for_each([](Vec<T>& sum, int, int) { sum = Vec<T>{}; });
   const int64_t a_row = s.a_row, a_step = s.a_step, b_panel = s.b_panel, b_step = s.b_step;
-  const T *upper = s.a, *lower = Rows > 3 ? s.a + 3 * a_row : s.a, *b = s.b + panel * b_panel;
+  const T *upper = s.a, *lower = Rows > 3 ? s.a + 3 * a_row : s.a;
+  const B* b = reinterpret_cast<const B*>(s.b) + panel * b_panel;
   const bool looks_ahead = panel < s.ahead_panels;
   const char* ahead =
       looks_ahead ? s.ahead + panel * s.ahead_panel : reinterpret_cast<const char*>(b);
@@ -105,6 +112,9 @@ template <class T, int Rows, int Vectors>
   if constexpr (Rows * Vectors >= 10) {
     for (; left >= 4; left -= 4, ahead += ahead_step) {
       __builtin_prefetch(ahead, 0, 2);
+      _Pragma("GCC unroll 1") for (int64_t line = 64; line < ahead_step; line += 64) {
+        __builtin_prefetch(ahead + line, 0, 2);
+      }
       step(), step(), step(), step();
     }
   }
@@ -117,10 +127,11 @@ template <class T, int Rows, int Vectors>
 template <class T>
 using TileFunction = void (*)(const Strip<T>&, int64_t, T*);
 
-template <class T, int Vectors>
-constexpr TileFunction<T> kTiles[] = {multiply_tile<T, 1, Vectors>, multiply_tile<T, 2, Vectors>,
-                                      multiply_tile<T, 3, Vectors>, multiply_tile<T, 4, Vectors>,
-                                      multiply_tile<T, 5, Vectors>, multiply_tile<T, 6, Vectors>};
+template <class T, int Vectors, class B>
+constexpr TileFunction<T> kTiles[] = {
+    multiply_tile<T, 1, Vectors, B>, multiply_tile<T, 2, Vectors, B>,
+    multiply_tile<T, 3, Vectors, B>, multiply_tile<T, 4, Vectors, B>,
+    multiply_tile<T, 5, Vectors, B>, multiply_tile<T, 6, Vectors, B>};
 
 // A lone last column, as 7x7 images leave, would waste a tile. Here the lanes hold a packed strip.
 [[maybe_unused]] void multiply_lone_column(const Strip<float>& s, int64_t panel) {
@@ -142,28 +153,32 @@ constexpr TileFunction<T> kTiles[] = {multiply_tile<T, 1, Vectors>, multiply_til
          kLanes<float>, s.c, s.c_stride);
 }
 
-template <class T>
+template <class T, class B = T>
 void multiply_strip(const Strip<T>& s) {
+  if constexpr (std::is_same_v<B, float>) {
+    if (s.b_holds_halves) return multiply_strip<T, Float16>(s);
+  }
   const int64_t whole = s.columns / kWidth<T>, rest = s.columns % kWidth<T>;
   int64_t panel = 0;
   // It takes eight accumulators to hide the latency of a multiply-add.
   if (s.rows == 1) {
     constexpr int kPanels = 8 / kPanelVectors;
-    for (; panel + kPanels <= whole; panel += kPanels) multiply_tile<T, 1, 8>(s, panel, nullptr);
+    for (; panel + kPanels <= whole; panel += kPanels) multiply_tile<T, 1, 8, B>(s, panel, nullptr);
   } else if (s.rows == 2) {
     constexpr int kPanels = 4 / kPanelVectors;
-    for (; panel + kPanels <= whole; panel += kPanels) multiply_tile<T, 2, 4>(s, panel, nullptr);
+    for (; panel + kPanels <= whole; panel += kPanels) multiply_tile<T, 2, 4, B>(s, panel, nullptr);
   }
-  const TileFunction<T> full = kTiles<T, kPanelVectors>[s.rows - 1];
+  const TileFunction<T> full = kTiles<T, kPanelVectors, B>[s.rows - 1];
   for (; panel < whole; ++panel) full(s, panel, nullptr);
   if (rest == 0) return;
   // Only AVX2 has both the lanes and a quick partial load.
-  if constexpr (std::is_same_v<T, float> && kVectorBytes == 32) {
+  if constexpr (std::is_same_v<B, float> && kVectorBytes == 32) {
     if (rest == 1 && s.a_row == 1) return multiply_lone_column(s, panel);
   }
 
-  const TileFunction<T> half = kTiles<T, kPanelVectors / 2>[s.rows - 1];
-  if (rest == kWidth<T> / 2) return half(s, panel, nullptr);
+  // Rare for halves, which do without a narrower tile.
+  const TileFunction<T> half = kTiles<T, kPanelVectors / (kIsHalf<B> ? 1 : 2), B>[s.rows - 1];
+  if (rest == kWidth<T> / 2 && !kIsHalf<B>) return half(s, panel, nullptr);
   alignas(kVectorBytes) T sums[6 * kWidth<T>];
   (rest < kWidth<T> / 2 ? half : full)(s, panel, sums);
   finish(s.epilogue, {0, s.rows, panel * kWidth<T>, rest}, sums, kWidth<T>, s.c, s.c_stride);

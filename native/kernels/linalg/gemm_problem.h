@@ -21,6 +21,9 @@ struct Matrix {
   int64_t row_stride = 0;
   int64_t column_stride = 1;
   bool is_packed = false;
+  // Only for a packed B of float: `data` points to Float16 values, which are widened as they are
+  // used.
+  bool holds_halves = false;
 
   Matrix transposed() const { return {data, column_stride, row_stride}; }
 };

@@ -1,5 +1,6 @@
 // The matrix product on one thread: which loop suits a shape, and the blocking around it.
 #include "core/buffer.h"
+#include "core/convert.h"
 #include "kernels/linalg/gemm_loops.h"
 #include "kernels/linalg/gemm_tiles.h"
 
@@ -9,6 +10,8 @@ namespace {
 // A B of this size stays in the L1 cache as it lies.
 constexpr int64_t kSmallBytes = 16384;
 constexpr int64_t kCacheLine = 64;
+// Up to here each strip widens a B of halves for itself; more rows share one widened block.
+constexpr int64_t kMostWideningRows = 5 * kStripRows;
 
 template <class T>
 const GemmLoops<T>& loops_for(Isa isa) {
@@ -57,22 +60,27 @@ void report_finished(const Product<T>& p, const Block& block) {
 template <class T>
 class PanelProduct {
  public:
-  PanelProduct(const GemmLoops<T>& loops, const Product<T>& p, const Block& part,
+  PanelProduct(Isa isa, const GemmLoops<T>& loops, const Product<T>& p, const Block& part,
                const GemmTuning& tuning)
-      : loops_(loops), p_(p), part_(part), width_(loops.panel_width) {
+      : isa_(isa), loops_(loops), p_(p), part_(part), width_(loops.panel_width) {
     const bool is_small = p.b.row_stride * p.k * int64_t{sizeof(T)} <= kSmallBytes;
     const bool streams = streams_b(p) && !is_small;
     reads_b_in_place_ = streams || (is_small && !p.supply_b && p.b.column_stride == 1);
     packs_a_ = !p.a.is_packed && p.a.column_stride != 1 && part.columns > width_;
+    strip_.b_holds_halves = p.b.holds_halves && part.rows <= kMostWideningRows;
+    widens_b_ = p.b.holds_halves && !strip_.b_holds_halves;
     const int64_t aspect = streams ? kStreamingAspect : 1;
     tile_n_ = tile_size(part.columns, tuning.tile_n * aspect, width_, p.b.is_packed);
     tile_k_ = tile_size(p.k, ceil_div(tuning.tile_k, aspect), 4, false);
+    const int64_t lines = ceil_div(4 * width_ * b_item_size(), kCacheLine);
+    const int64_t lines_each = ceil_div(lines, std::max<int64_t>(1, part.rows / kStripRows));
+    shares_ = ceil_div(lines, lines_each), share_bytes_ = lines_each * kCacheLine;
   }
 
   int64_t run() {
-    const int64_t b_columns = p_.b.is_packed      ? 0
-                              : reads_b_in_place_ ? width_
-                                                  : round_up(tile_n_, width_);
+    const int64_t b_columns = p_.b.is_packed && !widens_b_ ? 0
+                              : reads_b_in_place_          ? width_
+                                                           : round_up(tile_n_, width_);
     Workspace<T> b_memory(b_columns * tile_k_);
     Workspace<T> a_memory(packs_a_ ? packed_a_size(part_.rows, tile_k_) : 0);
     const int64_t end = part_.column + part_.columns;
@@ -102,13 +110,24 @@ class PanelProduct {
                   : p_.a.data + part_.row * p_.a.row_stride + k * kStripRows;
   }
 
-  const T* packed_b_at(int64_t k, int64_t column) const {
-    return p_.b.data + column * p_.b.row_stride + k * width_;
+  int64_t b_item_size() const { return p_.b.holds_halves ? sizeof(Float16) : sizeof(T); }
+
+  const char* packed_b_at(int64_t k, int64_t column) const {
+    return reinterpret_cast<const char*>(p_.b.data) +
+           (column * p_.b.row_stride + k * width_) * b_item_size();
   }
 
   void multiply(Block block, T* memory) {
+    if (widens_b_) {
+      for (int64_t j = 0; j < block.columns; j += width_) {
+        convert(DType::Float16, packed_b_at(block.row, block.column + j), DType::Float,
+                memory + j * block.rows, block.rows * width_, isa_);
+      }
+      return sweep(block, memory, block.rows * width_, width_);
+    }
     if (p_.b.is_packed) {
-      return sweep(block, packed_b_at(block.row, block.column), p_.b.row_stride * width_, width_);
+      const T* panels = reinterpret_cast<const T*>(packed_b_at(block.row, block.column));
+      return sweep(block, panels, p_.b.row_stride * width_, width_);
     }
     if (const int64_t whole = block.columns - block.columns % width_; reads_b_in_place_ && whole) {
       sweep({block.row, block.rows, block.column, whole},
@@ -159,34 +178,35 @@ class PanelProduct {
   // Weights come from far away. The last whole strips fetch the next block of a packed B, each its
   // share of every panel; the others fetch the next strip of A.
   void choose_prefetch(int64_t rows_left, const Block& block) {
-    const auto aim = [&](const T* start, int64_t per_panel, int64_t step, int64_t panels) {
-      strip_.ahead = reinterpret_cast<const char*>(start);
-      strip_.ahead_panel = per_panel * sizeof(T), strip_.ahead_step = step;
-      strip_.ahead_panels = panels;
+    const auto aim = [&](const void* start, int64_t bytes_per_panel, int64_t step, int64_t panels) {
+      strip_.ahead = static_cast<const char*>(start);
+      strip_.ahead_panel = bytes_per_panel, strip_.ahead_step = step, strip_.ahead_panels = panels;
     };
-    const int64_t shares = 4 * width_ * sizeof(T) / kCacheLine;
-    const int64_t share = shares - rows_left / kStripRows;
+    const int64_t strips_left = std::max<int64_t>(rows_left / kStripRows, part_.rows == rows_left);
+    const int64_t share = shares_ - strips_left;
     const bool wraps = block.column + block.columns == part_.column + part_.columns;
     const int64_t next_k = wraps ? block.row + block.rows : block.row;
-    if (p_.b.is_packed && share >= 0 && share < shares && next_k < p_.k) {
-      aim(packed_b_at(next_k + share * block.rows / shares,
-                      wraps ? part_.column : block.column + block.columns),
-          p_.b.row_stride * width_, kCacheLine, block.columns);
+    if (p_.b.is_packed && share >= 0 && share < shares_ && next_k < p_.k) {
+      const char* next = packed_b_at(next_k, wraps ? part_.column : block.column + block.columns);
+      aim(next + share * (block.rows / 4) * share_bytes_, p_.b.row_stride * width_ * b_item_size(),
+          share_bytes_, block.columns);
     } else if (rows_left > kStripRows) {
-      aim(strip_.a + a_strip_, strip_.a_step == 1 ? strip_.a_row : block.rows, 4 * sizeof(T),
-          kStripRows);
+      aim(strip_.a + a_strip_, (strip_.a_step == 1 ? strip_.a_row : block.rows) * sizeof(T),
+          4 * sizeof(T), kStripRows);
     } else {
       strip_.ahead_panels = 0;
     }
   }
 
+  const Isa isa_;
   const GemmLoops<T>& loops_;
   const Product<T>& p_;
   const Block part_;
   const int64_t width_;
-  bool reads_b_in_place_, packs_a_;
+  bool reads_b_in_place_, packs_a_, widens_b_;
   int64_t tile_n_, tile_k_;
-  const T* a_ = nullptr;  // The part's first strip, and the distance to the next.
+  int64_t shares_, share_bytes_;  // How many strips prefetch B, and how much each for every four k.
+  const T* a_ = nullptr;          // The part's first strip, and the distance to the next.
   int64_t a_strip_ = 0;
   Strip<T> strip_;
 };
@@ -254,7 +274,7 @@ int64_t gemm_serial(Isa isa, const Product<T>& p, const Block& part, const GemmT
       return multiply_by_dots(loops, p, part, false);
     }
   }
-  return PanelProduct<T>(loops, p, part, tuning).run();
+  return PanelProduct<T>(isa, loops, p, part, tuning).run();
 }
 
 template <class T>

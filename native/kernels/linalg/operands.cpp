@@ -1,5 +1,7 @@
 #include "kernels/linalg/operands.h"
 
+#include "core/convert.h"
+
 namespace onnx_light {
 namespace {
 
@@ -63,14 +65,33 @@ Weights::Weights(Setup& setup, int index, bool transposed)
   if (n < kFewestPackedColumns || !kNumbers.contains(constant->dtype())) return;
 
   shape_ = constant->shape();
-  const Tensor wide = setup.cast(*constant, computing_type(constant->dtype()));
-  dispatch_product(wide.dtype(), [&]<class T>() {
-    const int64_t count = wide.size() / (k * n), size = packed_b_size<T>(setup.isa(), k, n);
-    packed_ = Tensor(wide.dtype(), {count, size});
+  const DType type = constant->dtype(), wide = computing_type(type);
+  const Isa isa = setup.isa();
+  dispatch_product(wide, [&]<class T>() {
+    const int64_t count = constant->size() / (k * n), width = panel_width<T>(isa);
+    packed_ = Tensor(type == DType::Float16 ? type : wide, {count, packed_b_size<T>(isa, k, n)});
+    const int64_t size = packed_.dim(1), item = constant->item_size();
+    // Other types go through the product's own a panel at a time, so they never exist widened.
+    Scratch<T> source(type == wide ? 0 : k * width), panel(type == wide ? 0 : k * width);
     for (int64_t i = 0; i < count; ++i) {
-      const T* data = wide.data<T>() + i * k * n;
-      pack_b(setup.isa(), transposed ? Matrix<T>{data, 1, k} : Matrix<T>{data, n, 1}, k, n,
-             packed_.data<T>() + i * size);
+      if (type == wide) {
+        const T* data = constant->data<T>() + i * k * n;
+        pack_b(isa, transposed ? Matrix<T>{data, 1, k} : Matrix<T>{data, n, 1}, k, n,
+               packed_.data<T>() + i * size);
+        continue;
+      }
+      for (int64_t j = 0; j < n; j += width) {
+        const int64_t columns = std::min(width, n - j);
+        const char* first = constant->raw() + (i * k * n + j * (transposed ? k : 1)) * item;
+        const int64_t runs = transposed ? 1 : k, length = k * columns / runs;
+        for (int64_t run = 0; run < runs; ++run) {
+          convert(type, first + run * n * item, wide, source.data() + run * length, length, isa);
+        }
+        const Matrix<T> part =
+            transposed ? Matrix<T>{source.data(), 1, k} : Matrix<T>{source.data(), columns, 1};
+        convert(wide, pack_b(isa, part, k, columns, panel.data()).data, packed_.dtype(),
+                packed_.raw() + (i * size + j * k) * packed_.item_size(), k * width, isa);
+      }
     }
   });
   setup.drop_constant(index);

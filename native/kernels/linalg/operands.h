@@ -35,7 +35,7 @@ struct MatMulShapes {
   Shape batch, a_strides, b_strides, result;
 };
 
-// The right operand: a stack of matrices, packed at set-up if it is a constant.
+// The right operand: a stack of matrices, packed at set-up if it is a constant. FLOAT16 stays so.
 class Weights {
  public:
   Weights() = default;
@@ -47,7 +47,15 @@ class Weights {
   // The stack's matrix number `index`, as k by n.
   template <class T>
   Matrix<T> matrix(const Context& ctx, int64_t index, int64_t k, int64_t n) const {
-    if (packed_.defined()) return packed_matrix(packed_.data<T>() + index * packed_.shape()[1], k);
+    if (is_packed()) {
+      const bool holds_halves = packed_.dtype() == DType::Float16 && std::is_same_v<T, float>;
+      const char* first =
+          holds_halves ? packed_.raw() : reinterpret_cast<const char*>(packed_.data<T>());
+      Matrix<T> b = packed_matrix(
+          reinterpret_cast<const T*>(first + index * packed_.shape()[1] * packed_.item_size()), k);
+      b.holds_halves = holds_halves;
+      return b;
+    }
     const T* data = ctx.input(index_).data<T>() + index * k * n;
     return transposed_ ? Matrix<T>{data, 1, k} : Matrix<T>{data, n, 1};
   }
