@@ -8,6 +8,7 @@ from onnx_light.cli.backend import backend
 from onnx_light.cli.compare import compare
 from onnx_light.cli.console import print_text
 from onnx_light.cli.corpus import corpus
+from onnx_light.cli.diagnose import diagnose
 from onnx_light.cli.kernel import kernel
 from onnx_light.cli.repeats import refuse_repeats
 from onnx_light.cli.report import report
@@ -65,6 +66,7 @@ def _untype_switches(command: Any, parent: typer.Context | None) -> None:
 
 app.command(rich_help_panel="Measure")(backend)
 app.command(rich_help_panel="Measure")(resume)
+app.command(rich_help_panel="Measure")(diagnose)
 app.command(rich_help_panel="Measure")(kernel)
 app.command(rich_help_panel="Measure")(runtimes)
 app.command(rich_help_panel="Results")(runs)
