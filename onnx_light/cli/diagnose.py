@@ -88,7 +88,8 @@ def _worded(found: "DiagnosisReport") -> str:
     if node := found.first_wrong_node:
         lines = [
             f"First wrong node: {node.op_type} {node.name!r}.",
-            f"{found.runtime} against {found.against}, on the same inputs: {node.error.rstrip('.')}.",
+            f"{found.runtime} against {found.against}, on the same inputs: "
+            f"{node.error.rstrip('.')}.",
         ]
         if len(node.nodes) > 1:
             shown = [f"{op} {name!r}" for op, name in zip(node.op_types, node.nodes, strict=True)]

@@ -94,7 +94,7 @@ def _as_oracles(peer: Runtime) -> list[Runtime]:
     """onnxruntime gets exact integer sums, and a second say with the nodes as they stand."""
     if peer.name != ORACLE:
         return [peer]
-    settings = ({}, {"graph_optimization_level": "disabled"})
+    settings: list[dict[str, str]] = [{}, {"graph_optimization_level": "disabled"}]
     return [
         replace(peer, options={"session.x64quantprecision": 1, **each, **peer.options})
         for each in settings
