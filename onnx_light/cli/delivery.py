@@ -20,8 +20,6 @@ from onnx_light.sweep.export import export, fail_outcome
 
 __all__ = ["deliver", "print_report", "print_sections", "print_written"]
 
-_WIDTH = 100
-
 
 def deliver(record: Report | Comparison, outputs: Sequence[Output], as_json: bool) -> NoReturn:
     """Write the files, print the result, and exit as it says."""
@@ -63,5 +61,5 @@ def print_sections(*sections: Section) -> None:
 
 def _look() -> dict[str, Any]:
     terminal = sys.stdout.isatty()
-    width = shutil.get_terminal_size().columns if terminal else _WIDTH
+    width = shutil.get_terminal_size().columns if terminal else None
     return {"width": width, "color": terminal and not os.environ.get("NO_COLOR")}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from onnx_light.records.task import Parameters, Shapes
+from onnx_light.records.task import Shapes
 
 __all__ = [
     "MISSING",
@@ -12,6 +12,7 @@ __all__ = [
     "format_counts",
     "format_interval",
     "format_parameters",
+    "format_quantity",
     "format_ratio",
     "format_seconds",
     "format_shapes",
@@ -44,7 +45,16 @@ def format_seconds(seconds: float | None) -> str:
 def format_bytes(count: int | None) -> str:
     if count is None:
         return MISSING
-    return f"{count / 2**20:.4g} MiB" if count >= 2**20 else f"{count / 2**10:.4g} KiB"
+    for scale, unit in ((2**30, "GiB"), (2**20, "MiB")):
+        if count >= scale:
+            return f"{count / scale:.4g} {unit}"
+    return f"{count / 2**10:.4g} KiB"
+
+
+def format_quantity(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    return f"{value:,.0f}" if value >= 999.5 else _ratio(value)
 
 
 def _ratio(ratio: float) -> str:
@@ -74,7 +84,7 @@ def format_shapes(shapes: Shapes | None) -> str:
     )
 
 
-def format_parameters(parameters: Parameters) -> str:
+def format_parameters(parameters: Mapping[str, int | str]) -> str:
     return ", ".join(f"{name}={value}" for name, value in parameters.items())
 
 

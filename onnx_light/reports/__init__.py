@@ -1,5 +1,5 @@
 """Reports and comparisons in every format. Each format is a pure function of its record.
 
-Formats for people (text, Markdown, HTML) draw the sections of `outline`, so they say the same.
-Formats for spreadsheets (CSV, XLSX) write the rows of `columns`.
+What is for people (text, Markdown, HTML, a workbook's first sheet) draws `answer` and the sections
+of `outline`, so all say the same. What is for spreadsheets writes the typed rows of a `grid`.
 """

@@ -11,9 +11,11 @@ __all__ = [
     "Bad",
     "Block",
     "Caution",
+    "Code",
     "Column",
     "Command",
     "Faint",
+    "Figure",
     "Good",
     "Item",
     "Listing",
@@ -25,6 +27,7 @@ __all__ = [
 ]
 
 T = TypeVar("T")
+T_contra = TypeVar("T_contra", contravariant=True)
 
 # Ratios nearer to 1 than this are left uncoloured.
 NOTABLE_RATIO = 1.05
@@ -46,8 +49,26 @@ class Faint(str):
     tone = "faint"
 
 
+class Figure(str):
+    """A number as it is read, with the value by which it sorts."""
+
+    value: float
+    tone: str
+
+    def __new__(cls, text: str, value: float, tone: str = "") -> "Figure":
+        figure = super().__new__(cls, text)
+        figure.value, figure.tone = value, tone
+        return figure
+
+
 class Command(str):
-    """A line to paste into a shell: never wrapped."""
+    """Lines to paste into a shell: never wrapped."""
+
+    language = "shell"
+
+
+class Code(Command):
+    language = "python"
 
 
 def tone_of(text: str) -> str:
@@ -55,20 +76,23 @@ def tone_of(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Column(Generic[T]):
+class Column(Generic[T_contra]):
     title: str
-    cell: Callable[[T], str]
+    cell: Callable[[T_contra], str]
     numeric: bool = True
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first column names the row. With `remarks`, the last one is free text about that name."""
+    """The first `keys` columns name the row. With `remarks`, the last is free text about it."""
 
     header: Sequence[str]
     numeric: Sequence[bool]
     rows: Sequence[Sequence[str]]
     remarks: bool = False
+    keys: int = 1
+    # The column at which a table that is too wide is best divided.
+    fold: int | None = None
 
 
 class Item(NamedTuple):
@@ -93,21 +117,24 @@ class Section:
     bulky: bool = False
 
 
-def tabulate(items: Iterable[T], columns: Sequence[Column[T]], *, remarks: bool = False) -> Table:
+def tabulate(
+    items: Iterable[T], columns: Sequence[Column[T]], *, remarks: bool = False, keys: int = 1
+) -> Table:
     cells = [column.cell for column in columns]
     return Table(
         header=[column.title for column in columns],
         numeric=[column.numeric for column in columns],
         rows=[tuple([cell(item) for cell in cells]) for item in items],
         remarks=remarks,
+        keys=keys,
     )
 
 
 def speedup_cell(speedup: float | None, interval: tuple[float, float] | None = None) -> str:
     """Coloured when it is notable, and its interval, if there is one, leaves no doubt."""
-    text = format_ratio(speedup)
-    if speedup is None or (interval and interval[0] <= 1 <= interval[1]):
-        return text
-    if speedup >= NOTABLE_RATIO:
-        return Good(text)
-    return Bad(text) if speedup <= 1 / NOTABLE_RATIO else text
+    if speedup is None:
+        return format_ratio(speedup)
+    doubtful = interval and interval[0] <= 1 <= interval[1]
+    notable = max(speedup, 1 / speedup) >= NOTABLE_RATIO if speedup else False
+    tone = "" if doubtful or not notable else "good" if speedup > 1 else "bad"
+    return Figure(format_ratio(speedup), speedup, tone)

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report, Row
 from onnx_light.records.wording import format_bytes, format_parameters, format_shapes, printable
+from onnx_light.reports.axes import Axes
+from onnx_light.reports.cells import ranged_speedup_cell
+from onnx_light.reports.pivot import RATES
 from onnx_light.reports.views import set_values
 
 __all__ = ["comparison_table", "report_table"]
@@ -59,26 +62,41 @@ def _process(row: Row) -> str | None:
     return f"{row.pid} on {row.host}, cores {cores}, peak {format_bytes(row.peak_rss_bytes)}"
 
 
+def _over_peers(row: Row) -> str:
+    return "\n".join(
+        f"{peer}: {ranged_speedup_cell(speedup, row.speedups_vs_peers_intervals.get(peer))}"
+        for peer, speedup in row.speedups_vs_peers.items()
+    )
+
+
+def _check(row: Row) -> str:
+    error = "" if row.output_error is None else f", relative error {row.output_error:.1e}"
+    return row.verified_against + error if row.verified_against else ""
+
+
 def report_table(report: Report) -> dict[str, object]:
-    rows = report.cases
+    axes = Axes(report)
+    rows = sorted(report.cases, key=axes.order)
+    keys = [key for key in axes.keys(rows) if key.title != "case"]
     most = min(_MOST_SAMPLES_PER_ROW, max(10, _SAMPLES_PER_PAGE // max(len(rows), 1)))
     fields = [
-        _Field("case", "name", attrgetter("name")),
+        _Field("case", "name", axes.case),
+        *(_Field(key.title, "size" if key.numeric else "text", key.value) for key in keys),
         _Field("set", "text", set_values),
-        _Field("descriptor", "text", _if_several(rows, "cpu_id")),
-        _Field("runtime", "text", _if_several(rows, "runtime")),
         _Field("status", "status", attrgetter("status")),
         _Field("median", "seconds", attrgetter("median_seconds")),
-        _Field("p95", "seconds", attrgetter("p95_seconds")),
+        _Field("p99", "seconds", attrgetter("p99_seconds")),
+        *(_Field(rate.unit, "rate", rate.of) for rate in RATES),
         _Field("speedup", "speedup", attrgetter("speedup")),
         _Field(
             "95% range", "interval", lambda row: row.speedup_interval if row.set_index else None
         ),
-        _Field("over peer", "speedup", attrgetter("speedup_vs_peer")),
         _Field("n", "count", lambda row: len(row.iteration_seconds) or None),
         _Field("samples", "samples", lambda row: _thinned(row.iteration_seconds, most)),
         _Field("error", "detail", attrgetter("error")),
         _Field("known failure", "detail", attrgetter("known_failure")),
+        _Field("speedup over", "detail", _over_peers),
+        _Field("checked against", "detail", _check),
         _Field("inputs", "detail", lambda row: format_shapes(row.input_shapes)),
         _Field("parameters", "detail", lambda row: format_parameters(row.parameters)),
         _Field("operators", "detail", lambda row: ", ".join(row.operators)),
@@ -95,6 +113,7 @@ def report_table(report: Report) -> dict[str, object]:
 def comparison_table(comparison: Comparison) -> dict[str, object]:
     fields = [
         _Field("case", "name", attrgetter("name")),
+        _Field("peer", "text", attrgetter("peer")),
         _Field("descriptor", "text", _if_several(comparison.cases, "cpu_id")),
         _Field("verdict", "status", lambda case: "regression" if case.regression else case.verdict),
         _Field("A", "seconds", attrgetter("a_seconds")),

@@ -9,16 +9,21 @@ from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Interval, PeerSummary, Report, Row
 from onnx_light.records.wording import format_interval, format_ratio, format_seconds
 from onnx_light.reports.blocks import speedup_cell, tone_of
-from onnx_light.reports.views import across_descriptors, native_rows, on_descriptor
+from onnx_light.reports.pivot import Pivot
+from onnx_light.reports.plots import series_colour
+from onnx_light.reports.views import across_descriptors, on_descriptor, subject_rows
 
 __all__ = [
+    "Bar",
+    "Bars",
     "Forest",
     "Mark",
-    "Phases",
+    "Part",
     "RatioScale",
     "Strip",
     "comparison_forest",
     "descriptor_forest",
+    "latency_bars",
     "peer_forest",
     "phase_bars",
     "speedup_strip",
@@ -26,7 +31,12 @@ __all__ = [
 
 _MOST_STRIPS = 40
 _MOST_PHASE_BARS = 12
-_SERIES_COLOURS = 6
+_PHASE_COLOURS = {
+    "materialize": "rest",
+    "setup": "series-1",
+    "warm-up": "series-2",
+    "measured": "series-0",
+}
 # The finest of these that gives no more than `_MOST_TICKS` labels the axis.
 _TICK_LADDERS = (
     [round(0.5 + step * 0.02, 2) for step in range(76)],
@@ -115,17 +125,18 @@ def peer_forest(report: Report, peer: PeerSummary) -> Forest:
     where = on_descriptor(report, peer.cpu_id)
     return Forest(
         f"Against {peer.runtime}{where}",
-        f"The time of {peer.runtime} ÷ ours: to the right of the line, we are faster.",
+        f"The time of {peer.runtime} ÷ that of {report.subject}, which is faster to the right.",
         _ascending(
-            speedup_strip(row.name, row.speedup_vs_peer, row.speedup_vs_peer_interval)
-            for row in native_rows(report)
-            if row.speedup_vs_peer and row.cpu_id == peer.cpu_id and not row.set_index
+            speedup_strip(row.name, speedup, row.speedups_vs_peers_intervals.get(peer.runtime))
+            for row in subject_rows(report)
+            if row.cpu_id == peer.cpu_id and not row.set_index
+            if (speedup := row.speedups_vs_peers.get(peer.runtime))
         ),
     )
 
 
 def descriptor_forest(report: Report) -> Forest:
-    colours = {at: f"series-{(at - 1) % _SERIES_COLOURS}" for at in range(1, len(report.cpus))}
+    colours = {at: series_colour(at - 1) for at in range(1, len(report.cpus))}
     strips = (
         Strip(line.name, [Mark(x, None, colours[at]) for at in colours if (x := line.speedup(at))])
         for line in across_descriptors(report)
@@ -141,29 +152,49 @@ def descriptor_forest(report: Report) -> Forest:
 
 def comparison_forest(comparison: Comparison) -> Forest:
     tones = {"faster": "good", "slower": "bad"}
-    several = len(comparison.b.cpus) > 1
     strips = _ascending(
         Strip(
-            f"{case.name} on {case.cpu_id}" if several else case.name,
+            comparison.title_of(case),
             [Mark(case.ratio, case.interval, tones.get(case.verdict, ""))],
         )
         for case in comparison.cases
     )
-    whose = "This build's time ÷ the other's" if comparison.paired else "B's time ÷ A's"
-    caption = f"{whose}, with 95% intervals that hold together: to the right is slower."
+    a, b = (comparison.a.label, comparison.b.label) if comparison.paired else ("A", "B")
+    caption = f"The time of {b} ÷ that of {a}, with 95% intervals: to the right is slower."
     return Forest("Change by case", caption, strips[::-1])
 
 
-class PhaseBar(NamedTuple):
+class Part(NamedTuple):
+    width: float
+    colour: str
+    title: str
+
+
+class Bar(NamedTuple):
     label: str
     total: str
-    # Each phase's share of the bar, and its time.
-    parts: list[tuple[float, str]]
+    parts: list[Part]
 
 
-class Phases(NamedTuple):
-    names: Sequence[str]
-    bars: list[PhaseBar]
+class Bars(NamedTuple):
+    caption: str
+    legend: list[tuple[str, str]]
+    bars: list[Bar]
+
+
+def latency_bars(pivot: Pivot) -> Bars:
+    """The contenders of a single point."""
+    rows = pivot.lines[0].rows
+    longest = max(row.median_seconds or 0.0 for row in rows.values())
+    bars = []
+    for number, (contender, name) in enumerate(pivot.contenders.items()):
+        if (row := rows.get(contender)) and row.status == "completed" and row.median_seconds:
+            text = format_seconds(row.median_seconds)
+            part = Part(100 * row.median_seconds / longest, series_colour(number), text)
+            bars.append(Bar(name, text, [part]))
+        else:
+            bars.append(Bar(name, row.status if row else "", []))
+    return Bars("Shorter is better.", [], bars)
 
 
 def _phase_times(row: Row) -> list[float]:
@@ -171,21 +202,25 @@ def _phase_times(row: Row) -> list[float]:
     return [time or 0.0 for time in times]
 
 
-def _phase_bar(label: str, times: Sequence[float]) -> PhaseBar:
-    parts = [(round(100 * time / sum(times), 2), format_seconds(time)) for time in times]
-    return PhaseBar(label, format_seconds(sum(times)), parts)
+def _phase_bar(label: str, times: Sequence[float]) -> Bar:
+    parts = [
+        Part(100 * time / sum(times), colour, f"{name}: {format_seconds(time)}")
+        for (name, colour), time in zip(_PHASE_COLOURS.items(), times, strict=True)
+    ]
+    return Bar(label, format_seconds(sum(times)), parts)
 
 
-def phase_bars(report: Report) -> Phases:
+def phase_bars(report: Report) -> Bars:
     """The whole run, then its longest cases at their default values."""
 
     def label(row: Row) -> str:
         return row.name + on_descriptor(report, row.cpu_id)
 
-    rows = [row for row in native_rows(report) if sum(_phase_times(row)) > 0]
+    rows = [row for row in subject_rows(report) if sum(_phase_times(row)) > 0]
     longest = sorted((r for r in rows if not r.set_index), key=lambda r: -sum(_phase_times(r)))
     bars = [_phase_bar(label(row), _phase_times(row)) for row in longest[:_MOST_PHASE_BARS]]
     if len(rows) > 1:
         totals = [sum(times) for times in zip(*map(_phase_times, rows), strict=True)]
         bars.insert(0, _phase_bar(f"All {len(rows):,} rows", totals))
-    return Phases(("materialize", "setup", "warm-up", "measured"), bars)
+    legend = [(colour, name) for name, colour in _PHASE_COLOURS.items()]
+    return Bars("Each phase's share, in the longest cases.", legend, bars)

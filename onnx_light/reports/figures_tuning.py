@@ -1,13 +1,14 @@
 """Speedup against the tuned values: a curve for one parameter, and a heat map for more."""
 
 import math
+from collections.abc import Iterable
 from statistics import fmean, pstdev
 from typing import NamedTuple
 
 from onnx_light.records.report import Report, SetMetrics, TuningComparison
 from onnx_light.records.wording import format_parameters
 from onnx_light.reports.figures import Forest, Mark, RatioScale, speedup_strip
-from onnx_light.reports.views import grouped, native_rows, set_speedup, set_values
+from onnx_light.reports.views import grouped, set_speedup, set_values, subject_rows
 
 __all__ = ["Curve", "HeatMap", "tuning_figures"]
 
@@ -73,7 +74,9 @@ def _curve(report: Report, cpu_id: str, parameter: str, points: list[Point]) -> 
     tuning = report.tuning_by_cpu[cpu_id]
     order = sorted(range(len(points)), key=lambda i: points[i].metrics.parameters[parameter])
     places = {index: round(100 * (rank + 0.5) / len(order), 2) for rank, index in enumerate(order)}
-    rows = [row for row in native_rows(report) if row.cpu_id == cpu_id and row.uses_kernel]
+    rows = [
+        row for row in subject_rows(report) if row.cpu_id == cpu_id and row.uses_kernel is not False
+    ]
     cases = {
         name: sorted((places[r.set_index], r.speedup) for r in of_case if r.speedup)
         for name, of_case in grouped(rows, lambda row: row.name).items()
@@ -102,6 +105,11 @@ def _influence(parameter: str, points: list[Point]) -> float:
     return pstdev(fmean(gain for _, gain in pairs) for pairs in by_value)
 
 
+def _in_order(values: Iterable[int | str]) -> list[int | str]:
+    """Numbers by their size, then words as they were given."""
+    return sorted(dict.fromkeys(values), key=lambda v: v if isinstance(v, int) else math.inf)
+
+
 def _heat_map(criterion: str, varying: list[str], points: list[Point]) -> HeatMap:
     strongest = sorted(varying, key=lambda name: -_influence(name, points))[:2]
     down, across = (name for name in varying if name in strongest)
@@ -110,7 +118,7 @@ def _heat_map(criterion: str, varying: list[str], points: list[Point]) -> HeatMa
         place: max(group, key=lambda p: (p.metrics.selected, p.mark.ratio if p.mark else 0))
         for place, group in cells.items()
     }
-    columns = sorted({column for _, column in best})
+    columns, rows = _in_order(c for _, c in best), _in_order(row for row, _ in best)
     caption = f"Speedup over the default set, by {criterion}."
     if others := [name for name in varying if name not in strongest]:
         caption += f" Each cell shows its best set over {', '.join(others)}."
@@ -119,7 +127,7 @@ def _heat_map(criterion: str, varying: list[str], points: list[Point]) -> HeatMa
         down,
         caption,
         columns,
-        {row: [best.get((row, c)) for c in columns] for row in sorted({row for row, _ in best})},
+        {row: [best.get((row, c)) for c in columns] for row in rows},
         max([0.15, *(abs(math.log(p.mark.ratio)) for p in best.values() if p.mark)]),
     )
 
@@ -134,7 +142,7 @@ def _best_sets(tuning: TuningComparison, points: list[Point]) -> Forest:
     return Forest("", f"The best sets of {', '.join(tuning.parameter_names)}.", strips[:_BEST_SETS])
 
 
-def tuning_figures(report: Report, cpu_id: str) -> dict[str, Curve | HeatMap | Forest]:
+def tuning_figures(report: Report, cpu_id: str) -> list[Curve | HeatMap | Forest]:
     tuning = report.tuning_by_cpu[cpu_id]
     points = _points(tuning)
     varying = [
@@ -143,10 +151,10 @@ def tuning_figures(report: Report, cpu_id: str) -> dict[str, Curve | HeatMap | F
         if len({metrics.parameters[name] for metrics in tuning.values}) > 1
     ]
     if not varying or not any(point.mark for point in points):
-        return {}
-    if len(varying) == 1:
-        return {"curve": _curve(report, cpu_id, varying[0], points)}
-    return {
-        "heat_map": _heat_map(tuning.criterion, varying, points),
-        "forest": _best_sets(tuning, points),
-    }
+        return []
+    if len(varying) > 1:
+        return [_heat_map(tuning.criterion, varying, points), _best_sets(tuning, points)]
+    if any(isinstance(metrics.parameters[varying[0]], str) for metrics in tuning.values):
+        # Words have no order for a curve to follow.
+        return [_best_sets(tuning, points)]
+    return [_curve(report, cpu_id, varying[0], points)]

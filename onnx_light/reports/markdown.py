@@ -8,11 +8,12 @@ from pathlib import Path
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
 from onnx_light.records.wording import printable
+from onnx_light.reports.answer import opening
 from onnx_light.reports.blocks import Block, Command, Listing, Section, Table, tone_of
-from onnx_light.reports.outline import body_sections, opening, setup_lines
+from onnx_light.reports.outline import body_sections, setup_lines
 from onnx_light.reports.outline_comparison import comparison_sections, side_lines
 
-__all__ = ["MAX_CHARACTERS", "render_markdown", "write_markdown"]
+__all__ = ["MAX_CHARACTERS", "render_markdown", "render_sections", "write_markdown"]
 
 # GitHub refuses a comment over 65,536 characters; the rest is room for a line or two of the bot's.
 MAX_CHARACTERS = 60_000
@@ -59,7 +60,7 @@ def _block(block: Block, limit: int) -> Iterator[str]:
         yield from _rest(block.items, limit)
     elif isinstance(block, Command):
         fence = "```" + max(re.findall("`+", block), key=len, default="")
-        yield from (f"{fence}shell", printable(block), fence)
+        yield from (fence + block.language, printable(block, keep="\n"), fence)
     else:
         yield _inline(block)
 
@@ -81,7 +82,10 @@ def render_markdown(record: Report | Comparison) -> str:
         title, facts, body = f"Run {record.run_id}", setup_lines(record), body_sections(record)
     else:
         title, facts, body = "Comparison", side_lines(record), comparison_sections(record)
-    sections = [Section(title, [*opening(record), *facts]), *sorted(body, key=_urgency)]
+    return render_sections(Section(title, [*opening(record), *facts]), *sorted(body, key=_urgency))
+
+
+def render_sections(*sections: Section) -> str:
     for limit in _ROW_LIMITS:
         text = "\n\n".join(_section(section, limit) for section in sections) + "\n"
         if len(text.encode()) <= MAX_CHARACTERS:

@@ -1,32 +1,24 @@
-"""What a report says to people about the run as a whole: its set-up, outcome and troubles."""
+"""What a report says to people about the run as a whole: its set-up, tables and troubles."""
 
-from onnx_light.records.comparison import Comparison
 from onnx_light.records.cpu import CpuDescriptor
-from onnx_light.records.report import Report, Row
-from onnx_light.records.task import FAILURES, NATIVE
-from onnx_light.records.wording import (
-    counted,
-    format_bytes,
-    format_counts,
-    format_parameters,
-    format_ratio,
-    format_seconds,
-    some_of,
-)
-from onnx_light.reports.blocks import Bad, Block, Caution, Good, Item, Listing, Section
-from onnx_light.reports.outline_cases import case_sections, descriptor_sections, peer_sections
-from onnx_light.reports.outline_comparison import change_sections, comparison_verdict
-from onnx_light.reports.outline_tuning import tuning_sections, tuning_verdicts
-from onnx_light.reports.views import fails_run, grouped, native_rows, on_descriptor, warning_groups
+from onnx_light.records.report import Report, Row, RuntimeInfo
+from onnx_light.records.task import FAILURES
+from onnx_light.records.wording import counted, format_bytes, format_parameters, some_of
+from onnx_light.reports.blocks import Bad, Caution, Item, Listing, Section
+from onnx_light.reports.outline_cases import phase_sections, result_sections
+from onnx_light.reports.outline_comparison import change_sections
+from onnx_light.reports.outline_pivot import descriptor_sections, peer_sections, pivot_sections
+from onnx_light.reports.outline_profiles import profile_sections
+from onnx_light.reports.outline_tuning import tuning_sections
+from onnx_light.reports.pivot import Pivot, make_pivot
+from onnx_light.reports.views import fails_run, grouped, warning_groups
 
 __all__ = [
     "body_sections",
-    "describe_cpu",
+    "describe_runtime",
     "failure_sections",
-    "headline",
-    "opening",
     "setup_lines",
-    "verdicts",
+    "summary_sections",
     "warning_sections",
 ]
 
@@ -34,11 +26,17 @@ __all__ = [
 _NOT_MEASURED = ("unsupported", "timeout", "error", "crashed", "mismatch")
 
 
-def describe_cpu(cpu: CpuDescriptor) -> str:
+def _describe_cpu(cpu: CpuDescriptor) -> str:
     caches = {"L2": cpu.l2_cache_bytes, "L3": cpu.l3_cache_bytes}
     facts = [cpu.model_name, cpu.isa, counted(cpu.threads, "thread")]
     facts += [f"{level} {format_bytes(size)}" for level, size in caches.items() if size]
     return f"{cpu.id}: {', '.join(facts)}"
+
+
+def describe_runtime(runtime: RuntimeInfo) -> str:
+    name = runtime.name if runtime.label == runtime.name else f"{runtime.label} = {runtime.name}"
+    options = runtime.options and f"({format_parameters(runtime.options)})"
+    return " ".join(filter(None, (name, runtime.version, options or "")))
 
 
 def setup_lines(report: Report) -> list[str]:
@@ -47,53 +45,18 @@ def setup_lines(report: Report) -> list[str]:
         facts[-1] += f" matching {report.name_regex}"
     if report.rounds > 1:
         facts.append(counted(report.rounds, "round"))
-    if build := report.versions.get("build"):
-        facts.append(f"build {build[:12]}")
-    return [", ".join(facts), *map(describe_cpu, report.cpus)]
-
-
-def headline(report: Report) -> str:
-    """Our own rows by status; a peer's are counted beside its ratio."""
-    rows = native_rows(report)
-    by_status = grouped(rows, lambda row: row.status)
-    counts = format_counts({status: len(group) for status, group in by_status.items()})
-    text = f"{counted(len(rows), 'row')} in {format_seconds(report.total_seconds)}"
-    text += f": {counts}" if counts else ""
-    if known := sum(row.known_failure is not None for row in rows):
-        text += f" ({counted(known, 'known failure')})"
-    if report.exit_code:
-        return Bad(f"{text}. The run failed with exit code {report.exit_code}.")
-    return (Good if set(by_status) <= {"completed", "pruned"} else Caution)(f"{text}.")
-
-
-def verdicts(report: Report) -> list[Block]:
-    """The answers to what the run was asked, ending with the advice on tuning."""
-    blocks: list[Block] = []
-    for peer in report.peers:
-        if report.build_comparison is None and peer.geometric_mean is not None:
-            where = on_descriptor(report, peer.cpu_id)
-            blocks.append(
-                f"Speedup over {peer.runtime}{where}: geometric mean "
-                f"{format_ratio(peer.geometric_mean)} of {counted(peer.cases, 'case')}, median "
-                f"{format_ratio(peer.median)}, worst {format_ratio(peer.worst)} "
-                f"({peer.worst_case})."
-            )
-    if report.build_comparison:
-        blocks += comparison_verdict(report.build_comparison)
-    return blocks + tuning_verdicts(report)
-
-
-def opening(record: Report | Comparison) -> list[Block]:
-    """For the formats that put the answer first; these also give the reasons for a failure."""
-    if isinstance(record, Comparison):
-        blocks = comparison_verdict(record)[::-1]
-    elif record.exit_code:
-        blocks = [headline(record), *verdicts(record)]
-    else:
-        blocks = [*verdicts(record), headline(record)]
-    if record.problems:
-        blocks.append(Listing([Item(Bad(problem)) for problem in record.problems]))
-    return blocks
+    if report.cold_cache:
+        facts.append("cold cache")
+    runtimes = [*map(describe_runtime, report.runtimes)]
+    build = report.versions.get("build", "")[:12]
+    if build and not any(build in runtime for runtime in runtimes):
+        facts.append(f"build {build}")
+    lines = [", ".join(facts), *map(_describe_cpu, report.cpus)]
+    if runtimes:
+        lines.append(f"Runtime{'s' if len(runtimes) > 1 else ''}: {'; '.join(runtimes)}")
+    if report.labels:
+        lines.append(f"Labels: {format_parameters(report.labels)}")
+    return lines
 
 
 def warning_sections(report: Report) -> list[Section]:
@@ -115,7 +78,7 @@ def _failure(rows: list[Row], report: Report) -> Item:
     """One entry for the rows of a case that went wrong in the same way."""
     first = rows[0]
     where = [some_of(row.cpu_id for row in rows)] if len(report.cpus) > 1 else []
-    if first.runtime == NATIVE and first.parameters:
+    if first.runtime == report.subject and first.parameters:
         sets = {format_parameters(row.parameters) for row in rows}
         where.append(sets.pop() if len(sets) == 1 else counted(len(sets), "set"))
     name = first.name + (f" ({'; '.join(where)})" if where else "")
@@ -126,7 +89,7 @@ def _failure(rows: list[Row], report: Report) -> Item:
 def failure_sections(report: Report) -> list[Section]:
     troubled = grouped(
         (row for row in report.cases if row.status in _NOT_MEASURED),
-        lambda row: (row.runtime == NATIVE, _NOT_MEASURED.index(row.status)),
+        lambda row: (row.runtime == report.subject, _NOT_MEASURED.index(row.status)),
     )
     sections = []
     for (ours, _), rows in sorted(troubled.items()):
@@ -144,14 +107,30 @@ def failure_sections(report: Report) -> list[Section]:
     return sections
 
 
-def body_sections(report: Report) -> list[Section]:
-    """All that lies between the set-up and the outcome, from detail to summary; failures last."""
+def summary_sections(report: Report, pivot: Pivot) -> list[Section]:
+    """The tables that bear out the answer."""
     builds = report.build_comparison
+    results = result_sections(report, pivot)
+    # A table of changes, or a single point's results, has the same latencies.
+    changes_tell = builds and len(pivot.contenders) == 2 and not pivot.axes.dims
+    results_tell = results and len(pivot.lines) == 1
     return [
-        *case_sections(report),
-        *descriptor_sections(report),
-        *(change_sections(builds) if builds else peer_sections(report)),
-        *tuning_sections(report),
+        *tuning_sections(report, pivot.axes),
+        *(change_sections(builds) if builds else ()),
+        *(() if changes_tell or results_tell else pivot_sections(pivot)),
+        *results,
+        *(() if changes_tell else peer_sections(report, pivot)),
+        *descriptor_sections(pivot),
+    ]
+
+
+def body_sections(report: Report) -> list[Section]:
+    """All that follows the answer, from summary to detail; failures last."""
+    pivot = make_pivot(report)
+    return [
+        *summary_sections(report, pivot),
+        *profile_sections(report),
+        *phase_sections(report, pivot),
         *warning_sections(report),
         *failure_sections(report),
     ]

@@ -24,6 +24,7 @@ from onnx_light.reports.blocks import (
     Section,
     tabulate,
 )
+from onnx_light.reports.outline_profiles import step_change_sections, steps_behind
 
 __all__ = [
     "change_sections",
@@ -76,12 +77,13 @@ def comparison_verdict(comparison: Comparison) -> list[Block]:
             f"({format_change(comparison.geometric_mean)}; geometric mean of "
             f"{counted(ours, 'case')}): {format_counts(comparison.counts)}."
         ]
+    for case in [c for c in comparison.cases if c.steps and c.verdict in ("faster", "slower")][:1]:
+        if steps := steps_behind(case):
+            blocks.append(f"What made {comparison.title_of(case)} {case.verdict}: {steps}.")
     peers = Counter(case.verdict for case in comparison.cases if case.peer)
     if peers:
         blocks.append(f"The peers' cases: {format_counts(dict(peers.items()))}.")
-    if comparison.threshold_percent is not None:
-        blocks.append(_gate(comparison))
-    return blocks
+    return blocks if comparison.threshold_percent is None else [_gate(comparison), *blocks]
 
 
 def _verdict_cell(case: CaseChange) -> str:
@@ -146,4 +148,8 @@ def comparison_warnings(comparison: Comparison) -> list[Section]:
 
 
 def comparison_sections(comparison: Comparison) -> list[Section]:
-    return [*change_sections(comparison), *comparison_warnings(comparison)]
+    return [
+        *change_sections(comparison),
+        *step_change_sections(comparison),
+        *comparison_warnings(comparison),
+    ]

@@ -1,141 +1,46 @@
-"""The tables that only a workbook has."""
+"""The tables of cases, sets and peers that only a workbook has."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-import msgspec
-
-from onnx_light.records.comparison import Comparison
-from onnx_light.records.cpu import CpuDescriptor
-from onnx_light.records.report import PeerSummary, Report, Row
-from onnx_light.records.wording import counted
-from onnx_light.reports.columns import SET_METRICS, Grid, Value, flat
-from onnx_light.reports.outline import headline
-from onnx_light.reports.outline_comparison import comparison_verdict
-from onnx_light.reports.outline_tuning import tuning_verdict
+from onnx_light.records.report import (
+    BestAlong,
+    BestRange,
+    Interval,
+    Report,
+    Row,
+    SetMetrics,
+    TuningComparison,
+)
+from onnx_light.reports.axes import Axes, Key
+from onnx_light.reports.columns import SET_METRICS, WINNER_COLUMNS, fields_of
+from onnx_light.reports.grid import Field, Grid, Unit, Value, make_grid
+from onnx_light.reports.pivot import RATES, Line, Pivot, Rate
 from onnx_light.reports.views import (
+    DescriptorLine,
     across_descriptors,
     grouped,
     listed_sets,
-    native_rows,
-    peer_rows,
+    one_setup,
     set_label,
     set_speedup,
     set_values,
-    warning_groups,
+    subject_rows,
 )
-from onnx_light.reports.workbook import MAX_SHEET_ROWS
 
 __all__ = [
-    "comparison_summary_grid",
     "descriptor_grid",
     "peer_grid",
+    "pivot_grid",
+    "result_grid",
     "set_grid",
-    "summary_grid",
+    "stretch_grid",
     "tuning_grid",
 ]
 
-_TUNING_FACTS = (
-    *("kernel", "element_type", "implementation", "criterion", "cases_using_kernel"),
-    *("baseline_parameters", "selected_parameters", "verdict", "advice", "persist_command"),
-)
-
-
-def _grid(header: list[str], rows: Iterable[Iterable[object]]) -> Grid:
-    listed = [list(map(flat, row)) for row in rows]
-    return Grid(header, listed, len(listed))
-
-
-def _properties(rows: Iterable[list[object]], value_columns: int) -> Grid:
-    more = [f"value {number}" for number in range(2, value_columns + 1)]
-    return _grid(["property", "value", *more], rows)
-
-
-def _across(prefix: str, fields: Iterable[str], records: list) -> Iterator[list[object]]:
-    """A row for each field, with a column for each record."""
-    for field in fields if records else ():
-        yield [f"{prefix}.{field}", *(getattr(record, field, None) for record in records)]
-
-
-def _numbered(kind: str, sentences: Iterable[object]) -> Iterator[list[object]]:
-    return ([f"{kind}.{number}", text] for number, text in enumerate(sentences, start=1))
-
-
-def _summary_rows(report: Report) -> Iterator[list[object]]:
-    tunings = [report.tuning_by_cpu.get(cpu.id) for cpu in report.cpus]
-    yield ["result", headline(report)]
-    if any(tunings):
-        yield ["winner", *(tuning and " ".join(tuning_verdict(tuning)) for tuning in tunings)]
-    if report.build_comparison:
-        yield from _numbered("builds", comparison_verdict(report.build_comparison))
-    yield from _numbered("problem", report.problems)
-    for name, value in msgspec.structs.asdict(report).items():
-        if name in ("counts", "versions"):
-            yield from ([f"{name}.{key}", entry] for key, entry in value.items())
-        elif isinstance(value, str | int | float | None) and not name.endswith("_comparison"):
-            yield [name, value]
-    yield from _across("cpu", CpuDescriptor.__struct_fields__, report.cpus)
-    yield from _across("tuning", _TUNING_FACTS, tunings if any(tunings) else [])
-    yield from _across("peer", PeerSummary.__struct_fields__, report.peers)
-    yield from _numbered("warning", dict.fromkeys(_warnings(report)))
-
-
-def _warnings(report: Report) -> Iterator[str]:
-    if len(report.cases) > MAX_SHEET_ROWS:
-        yield f"A sheet holds {MAX_SHEET_ROWS:,} rows; the rest go on in `backend 2` and so on."
-    yield from report.warnings
-    for source in (*report.tuning_by_cpu.values(), report.build_comparison):
-        yield from source.warnings if source else ()
-    for warning, rows in warning_groups(report):
-        yield f"{counted(len(rows), 'row')}: {warning}"
-
-
-def summary_grid(report: Report) -> Grid:
-    return _properties(_summary_rows(report), max(len(report.cpus), len(report.peers)))
-
-
-def comparison_summary_grid(comparison: Comparison) -> Grid:
-    sides = [comparison.a, comparison.b]
-    rows: list[list[object]] = [
-        *_numbered("result", comparison_verdict(comparison)),
-        *_numbered("problem", comparison.problems),
-        *([name, getattr(comparison, name)] for name in ("geometric_mean", "threshold_percent")),
-        *([f"counts.{verdict}", count] for verdict, count in comparison.counts.items()),
-        ["side", "A", "B"],
-        *_across("side", ("label", "run_id", "started_at", "build", "rounds"), sides),
-        ["side.cpus", *(", ".join(cpu.id for cpu in side.cpus) for side in sides)],
-        *_numbered("warning", comparison.warnings),
-    ]
-    return _properties(rows, len(sides))
-
-
-def tuning_grid(report: Report) -> Grid:
-    """A row for each set on each descriptor, with a numeric column for each parameter."""
-    names = next(iter(report.tuning_by_cpu.values())).parameter_names
-    rows = []
-    for cpu_id, tuning in report.tuning_by_cpu.items():
-        for index, metrics in enumerate(listed_sets(tuning)):
-            confirmed = tuning.confirmation if metrics.selected else None
-            rows.append(
-                [
-                    set_values(metrics) + ("" if index else " (default)"),
-                    *map(metrics.parameters.get, names),
-                    *(metrics.selected, tuning.verdict if metrics.selected else None),
-                    set_speedup(metrics, tuning),
-                    *(metrics.speedup_interval or (None, None)),
-                    *(getattr(metrics, name) for name in SET_METRICS),
-                    confirmed and confirmed.speedup,
-                    *((confirmed and confirmed.interval) or (None, None)),
-                    *(metrics.timed_out, metrics.pruned, metrics.parameters),
-                    *(tuning.criterion, cpu_id),
-                ]
-            )
-    header = [
-        *("set", *names, "selected", "verdict", "criterion_speedup"),
-        *("interval_low", "interval_high", *SET_METRICS),
-        *("confirmed_speedup", "confirmed_low", "confirmed_high"),
-        *("timed_out", "pruned", "parameters", "criterion", "cpu_id"),
-    ]
-    return _grid(header, rows)
+# A sheet has 16,384 columns.
+_MOST_SET_COLUMNS = 16_000
 
 
 def _figure(row: Row | None, field: str) -> Value:
@@ -145,64 +50,196 @@ def _figure(row: Row | None, field: str) -> Value:
     return getattr(row, field) if row.status == "completed" else row.status
 
 
+def _ends(prefix: str, find: Callable[[Any], Interval | None]) -> list[Field[Any]]:
+    def end(title: str, index: int) -> Field[Any]:
+        return Field(prefix + title, lambda item: (find(item) or (None, None))[index], Unit.RATIO)
+
+    return [end("low", 0), end("high", 1)]
+
+
+def pivot_grid(pivot: Pivot) -> Grid:
+    """The keys, each contender's latency, the fastest, and then each contender's rates."""
+
+    def key_field(key: Key) -> Field[Line]:
+        return Field(key.title, lambda line: key.value(line.point))
+
+    def latency(contender: str, name: str) -> Field[Line]:
+        return Field(
+            f"{name} (seconds)",
+            lambda line: _figure(line.rows.get(contender), "median_seconds"),
+            Unit.SECONDS,
+        )
+
+    def speed(contender: str, name: str, rate: Rate) -> Field[Line]:
+        return Field(f"{name} ({rate.unit})", lambda x: rate.of(x.rows.get(contender)), Unit.RATE)
+
+    contenders = pivot.contenders.items()
+    fields = [*map(key_field, pivot.keys), *(latency(*contender) for contender in contenders)]
+    if pivot.among:
+        fields += fields_of(attrgetter("winner"), WINNER_COLUMNS)
+        fields += _ends("lead_", lambda line: line.winner and line.winner.interval)
+    rates = [rate for rate in RATES if any(map(rate.of, pivot.rows))]
+    fields += [speed(*contender, rate) for rate in rates for contender in contenders]
+    return make_grid(pivot.lines, fields)
+
+
+def result_grid(report: Report, axes: Axes) -> Grid:
+    """Every row, with what names it first and then only what a reader asks of it."""
+    rows = sorted(report.cases, key=axes.order)
+    keys = [key for key in axes.keys(rows, "runtime") if key.title != "case"]
+    fields = [Field("case", axes.case), Field[Row]("runtime", attrgetter("runtime"))]
+    fields += [Field(key.title, key.value) for key in keys]
+    if report.tuning_by_cpu:
+        fields.append(Field("set", set_values))
+    fields += [
+        Field("status", attrgetter("status"), Unit.OUTCOME),
+        Field("median (seconds)", attrgetter("median_seconds"), Unit.SECONDS),
+        Field("p99 (seconds)", attrgetter("p99_seconds"), Unit.SECONDS),
+        *(Field(rate.unit, rate.of, Unit.RATE) for rate in RATES if any(map(rate.of, rows))),
+    ]
+    if report.tuning_by_cpu:
+        fields.append(Field("speedup", attrgetter("speedup"), Unit.SPEEDUP))
+        fields += _ends("speedup ", attrgetter("speedup_interval"))
+    fields += [
+        Field("set-up (seconds)", one_setup, Unit.SECONDS),
+        Field("peak memory (bytes)", attrgetter("peak_rss_bytes"), Unit.COUNT),
+        Field("checked against", attrgetter("verified_against")),
+        Field("error", attrgetter("error")),
+    ]
+    return make_grid(rows, fields)
+
+
+class _Set(NamedTuple):
+    cpu_id: str
+    tuning: TuningComparison
+    metrics: SetMetrics
+
+    @property
+    def name(self) -> str:
+        baseline = self.metrics is self.tuning.values[0]
+        return set_values(self.metrics) + (" (default)" if baseline else "")
+
+    @property
+    def if_selected(self) -> TuningComparison | None:
+        return self.tuning if self.metrics.selected else None
+
+
+def tuning_grid(report: Report) -> Grid:
+    """A row for each set on each descriptor, with a column for each parameter."""
+
+    def parameter(name: str) -> Field[_Set]:
+        return Field(name, lambda line: line.metrics.parameters.get(name))
+
+    def confirmed(line: _Set) -> Any:
+        return line.if_selected and line.tuning.confirmation
+
+    tunings, metrics = report.tuning_by_cpu, attrgetter("metrics")
+    fields: list[Field[_Set]] = [
+        Field("set", attrgetter("name")),
+        *map(parameter, next(iter(tunings.values())).parameter_names),
+        *fields_of(metrics, {"selected": Unit.CHOSEN}),
+        *fields_of(attrgetter("if_selected"), {"verdict": Unit.OUTCOME}),
+        Field("criterion_speedup", lambda s: set_speedup(s.metrics, s.tuning), Unit.SPEEDUP),
+        *_ends("interval_", attrgetter("metrics.speedup_interval")),
+        *fields_of(metrics, SET_METRICS),
+        *fields_of(confirmed, {"speedup": Unit.SPEEDUP}, "confirmed_"),
+        *_ends("confirmed_", lambda line: getattr(confirmed(line), "interval", None)),
+        *fields_of(metrics, dict.fromkeys(("timed_out", "pruned", "parameters"), Unit.PLAIN)),
+        Field("criterion", attrgetter("tuning.criterion")),
+        Field("cpu_id", attrgetter("cpu_id")),
+    ]
+    sets = [_Set(id, tuning, m) for id, tuning in tunings.items() for m in listed_sets(tuning)]
+    return make_grid(sets, fields)
+
+
+class _Stretch(NamedTuple):
+    cpu_id: str
+    along: BestAlong
+    stretch: BestRange
+
+
+def stretch_grid(report: Report) -> Grid:
+    """Which set is the best on which stretch of each axis."""
+    stretch = attrgetter("stretch")
+    fields: list[Field[_Stretch]] = [
+        *fields_of(attrgetter("along"), dict.fromkeys(("base_name", "axis", "fixed"), Unit.PLAIN)),
+        *fields_of(stretch, dict.fromkeys(("first", "last", "parameters"), Unit.PLAIN)),
+        *fields_of(stretch, {"speedup": Unit.SPEEDUP}),
+        *_ends("interval_", attrgetter("stretch.interval")),
+        Field("cpu_id", attrgetter("cpu_id")),
+    ]
+    lines = [
+        _Stretch(cpu_id, along, stretch)
+        for cpu_id, tuning in report.tuning_by_cpu.items()
+        for along in tuning.best_along
+        for stretch in along.ranges
+    ]
+    return make_grid(lines, fields)
+
+
 def descriptor_grid(report: Report) -> Grid:
     """Case × descriptor: the baseline's latency, then each speedup over the first descriptor."""
-    others = range(1, len(report.cpus))
-    return _grid(
-        [
-            "name",
-            *(f"{cpu.id} (seconds)" for cpu in report.cpus),
-            *(f"{cpu.id} (speedup)" for cpu in report.cpus[1:]),
-        ],
-        (
-            [
-                line.name,
-                *(_figure(row, "median_seconds") for row in line.rows),
-                *map(line.speedup, others),
-            ]
-            for line in across_descriptors(report)
-            if line.label == "default"
-        ),
-    )
+
+    def columns(at: int, cpu_id: str) -> Iterator[Field[DescriptorLine]]:
+        seconds = f"{cpu_id} (seconds)"
+        yield Field(seconds, lambda line: _figure(line.rows[at], "median_seconds"), Unit.SECONDS)
+        yield Field(f"{cpu_id} (speedup)", lambda line: line.speedup(at), Unit.SPEEDUP)
+
+    pairs = [[*columns(at, cpu.id)] for at, cpu in enumerate(report.cpus)]
+    fields = [Field[DescriptorLine]("name", attrgetter("name"))]
+    fields += [pair[0] for pair in pairs] + [pair[1] for pair in pairs[1:]]
+    return make_grid([x for x in across_descriptors(report) if x.label == "default"], fields)
 
 
 def set_grid(report: Report) -> Grid:
     """Case × set: the baseline's latency, then each other set's speedup."""
-    rows = native_rows(report)
+
+    def figure(label: str, field: str, unit: Unit) -> Field[dict[str, Row]]:
+        title = f"{label} ({'seconds' if unit is Unit.SECONDS else 'speedup'})"
+        return Field(title, lambda by_label: _figure(by_label.get(label), field), unit)
+
+    rows = subject_rows(report)
     labels = [label for label in dict.fromkeys(map(set_label, rows)) if label != "default"]
-    lines = []
-    for (name, cpu_id), group in grouped(rows, lambda row: (row.name, row.cpu_id)).items():
-        by_label = {set_label(row): row for row in group}
-        lines.append(
-            [
-                name,
-                _figure(by_label.get("default"), "median_seconds"),
-                *(_figure(by_label.get(label), "speedup") for label in labels),
-                any(row.uses_kernel for row in group),
-                cpu_id,
-            ]
-        )
-    speedups = [f"{label} (speedup)" for label in labels]
-    return _grid(["name", "default (seconds)", *speedups, "uses_kernel", "cpu_id"], lines)
+    groups = grouped(rows, lambda row: (row.name, row.cpu_id)).values()
+    fields: list[Field[dict[str, Row]]] = [
+        Field("name", lambda by_label: by_label["default"].name),
+        figure("default", "median_seconds", Unit.SECONDS),
+        *(figure(label, "speedup", Unit.SPEEDUP) for label in labels[:_MOST_SET_COLUMNS]),
+        Field("uses_kernel", lambda by_label: any(r.uses_kernel for r in by_label.values())),
+        Field("cpu_id", lambda by_label: by_label["default"].cpu_id),
+    ]
+    lines = [{set_label(row): row for row in group} for group in groups]
+    return make_grid([by_label for by_label in lines if "default" in by_label], fields)
+
+
+class _Pair(NamedTuple):
+    ours: Row
+    theirs: Row
+
+    @property
+    def speedup(self) -> float | None:
+        return self.ours.speedups_vs_peers.get(self.theirs.runtime)
 
 
 def peer_grid(report: Report) -> Grid:
-    """Our baseline against the peer, the cases where we do worst first."""
-    theirs = peer_rows(report)
-    ours = [row for row in native_rows(report) if not row.set_index]
-    ours.sort(key=lambda row: row.speedup_vs_peer or float("inf"))
-    return _grid(
-        [
-            *("name", "speedup_vs_peer", "interval_low", "interval_high"),
-            *("call_seconds", "peer_call_seconds", "cpu_id"),
-        ],
-        (
-            [
-                *(row.name, row.speedup_vs_peer, *(row.speedup_vs_peer_interval or (None, None))),
-                _figure(row, "call_seconds"),
-                _figure(theirs.get((row.name, row.cpu_id)), "call_seconds"),
-                row.cpu_id,
-            ]
-            for row in ours
-        ),
-    )
+    """The subject's baseline against each peer, where it does worst first."""
+
+    def seconds(row: Row) -> Value:
+        return _figure(row, "call_seconds" if row.call_seconds else "median_seconds")
+
+    ours = {(row.name, row.cpu_id): row for row in subject_rows(report) if not row.set_index}
+    pairs = [
+        _Pair(ours[row.name, row.cpu_id], row)
+        for row in report.cases
+        if row.runtime != report.subject and not row.set_index and (row.name, row.cpu_id) in ours
+    ]
+    fields: list[Field[_Pair]] = [
+        Field("name", attrgetter("ours.name")),
+        Field("speedup_vs_peer", attrgetter("speedup"), Unit.SPEEDUP),
+        *_ends("interval_", lambda p: p.ours.speedups_vs_peers_intervals.get(p.theirs.runtime)),
+        Field("call_seconds", lambda pair: seconds(pair.ours), Unit.SECONDS),
+        Field("peer_call_seconds", lambda pair: seconds(pair.theirs), Unit.SECONDS),
+        Field("cpu_id", attrgetter("ours.cpu_id")),
+        Field("peer", attrgetter("theirs.runtime")),
+    ]
+    return make_grid(sorted(pairs, key=lambda pair: pair.speedup or float("inf")), fields)

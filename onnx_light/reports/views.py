@@ -3,22 +3,25 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
+from onnx_light.records.noise import NOISE_SIGNS
 from onnx_light.records.report import Report, Row, SetMetrics, TuningComparison
-from onnx_light.records.task import FAILURES, NATIVE
+from onnx_light.records.task import FAILURES
 
 __all__ = [
     "DescriptorLine",
     "across_descriptors",
+    "best_sets",
     "fails_run",
     "grouped",
+    "is_timed",
     "listed_sets",
     "metrics_of",
-    "native_rows",
     "on_descriptor",
-    "peer_rows",
+    "one_setup",
     "set_label",
     "set_speedup",
     "set_values",
+    "subject_rows",
     "warning_groups",
 ]
 
@@ -35,8 +38,8 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
-def native_rows(report: Report) -> list[Row]:
-    return [row for row in report.cases if row.runtime == NATIVE]
+def subject_rows(report: Report) -> list[Row]:
+    return [row for row in report.cases if row.runtime == report.subject]
 
 
 def on_descriptor(report: Report, cpu_id: str) -> str:
@@ -44,33 +47,45 @@ def on_descriptor(report: Report, cpu_id: str) -> str:
     return f" on {cpu_id}" if len(report.cpus) > 1 else ""
 
 
-def peer_rows(report: Report) -> dict[tuple[str, str], Row]:
-    """The peer's row for each case name and descriptor id."""
-    return {
-        (row.name, row.cpu_id): row
-        for row in report.cases
-        if row.runtime != NATIVE and row.set_index == 0
-    }
+def is_timed(row: Row) -> bool:
+    return row.status == "completed" and bool(row.median_seconds)
+
+
+def one_setup(row: Row) -> float | None:
+    """What one process spent on it; the row holds the sum over its rounds."""
+    return row.setup_seconds and row.setup_seconds / max(len(row.round_seconds), 1)
 
 
 def fails_run(row: Row, report: Report) -> bool:
-    if row.runtime != NATIVE or row.known_failure is not None:
+    if row.runtime != report.subject or row.known_failure is not None:
         return False
     return row.status in FAILURES or (report.strict and row.status in ("timeout", "unsupported"))
 
 
 def warning_groups(report: Report) -> list[tuple[str, list[Row]]]:
-    """Each of the rows' warnings with the rows that carry it, the commonest first."""
+    """Each of the rows' warnings with the rows that carry it. All signs of noise make one."""
     groups: dict[str, list[Row]] = {}
     for row in report.cases:
         for warning in row.warnings:
             groups.setdefault(warning, []).append(row)
+    signs = {sign: groups.pop(sign) for sign in NOISE_SIGNS if sign in groups}
+    if signs:
+        noisy = {id(row): row for rows in signs.values() for row in rows}
+        # The first that explains a fair part of them, since causes come before their symptoms.
+        most = max(map(len, signs.values()))
+        main = next(sign for sign, rows in signs.items() if 3 * len(rows) >= most)
+        others = " The rows' own warnings name other signs too." if len(signs) > 1 else ""
+        groups[f"Times may be noisy. {main}{others}"] = list(noisy.values())
     return sorted(groups.items(), key=lambda group: -len(group[1]))
 
 
 def metrics_of(row: Row, report: Report) -> SetMetrics | None:
     tuning = report.tuning_by_cpu.get(row.cpu_id)
-    if tuning is None or row.runtime != NATIVE or not 0 <= row.set_index < len(tuning.values):
+    if (
+        tuning is None
+        or row.runtime != report.subject
+        or not 0 <= row.set_index < len(tuning.values)
+    ):
         return None
     return tuning.values[row.set_index]
 
@@ -93,6 +108,16 @@ def listed_sets(tuning: TuningComparison) -> list[SetMetrics]:
         baseline,
         *sorted(others, key=lambda m: (not m.selected, -(set_speedup(m, tuning) or 0))),
     ]
+
+
+def best_sets(tuning: TuningComparison, most: int) -> list[int]:
+    """The positions of the `most` best sets but the baseline, in their own order."""
+
+    def rank(index: int) -> tuple[bool, float]:
+        metrics = tuning.values[index]
+        return not metrics.selected, -(set_speedup(metrics, tuning) or 0)
+
+    return sorted(sorted(range(1, len(tuning.values)), key=rank)[:most])
 
 
 def set_values(row_or_set: Row | SetMetrics) -> str:
@@ -127,7 +152,7 @@ class DescriptorLine(NamedTuple):
 
 def across_descriptors(report: Report) -> list[DescriptorLine]:
     lines = []
-    for name, of_case in grouped(native_rows(report), lambda row: row.name).items():
+    for name, of_case in grouped(subject_rows(report), lambda row: row.name).items():
         for label, rows in grouped(of_case, set_label).items():
             by_cpu = {row.cpu_id: row for row in rows}
             lines.append(DescriptorLine(name, label, [by_cpu.get(cpu.id) for cpu in report.cpus]))

@@ -1,58 +1,161 @@
-"""A workbook whose rows are streamed.
+# mypy: disable-error-code="import-untyped"
+"""Typed tables as sheets of a workbook, streamed through XlsxWriter."""
 
-openpyxl lays out the sheets: headers, widths, filters, colours and charts. Its cell writer is
-too slow for two million cells, so the rows are spliced into each sheet's XML as it is packed.
-"""
-
-import io
 import itertools
 import math
-import re
-import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from xml.sax.saxutils import escape
+from typing import Any
 
-import openpyxl
-from openpyxl.cell import Cell
-from openpyxl.styles import Alignment, Font, PatternFill
-from openpyxl.utils import get_column_letter
-from openpyxl.worksheet.worksheet import Worksheet
+import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.utility import xl_rowcol_to_cell
 
 from onnx_light.records.wording import printable
-from onnx_light.reports.columns import Grid, Value
+from onnx_light.reports.blocks import NOTABLE_RATIO
+from onnx_light.reports.grid import Grid, Unit, Value
 
-__all__ = ["MAX_CELL_CHARACTERS", "MAX_SHEET_ROWS", "StreamedWorkbook"]
+__all__ = ["COLOURS", "HEADER", "MAX_CELL_CHARACTERS", "MAX_SHEET_ROWS", "Book", "open_workbook"]
 
 # Excel's limits. The header takes one of its 1,048,576 rows.
 MAX_SHEET_ROWS = 1_048_575
 MAX_CELL_CHARACTERS = 32_767
 
+COLOURS = {
+    "good": {"font_color": "#0B5D1E", "bg_color": "#CDEFD3"},
+    "bad": {"font_color": "#9C0006", "bg_color": "#FFD0D3"},
+    "caution": {"font_color": "#7A5200", "bg_color": "#FFEDB3"},
+}
+HEADER = {"bold": True, "font_color": "#FFFFFF", "bg_color": "#1F3A5F", "valign": "top"}
+
+_NUMBER_FORMATS = {
+    # With a space between the microseconds and the nanoseconds.
+    Unit.SECONDS: r"0.000000\ 000",
+    **dict.fromkeys((Unit.SPEEDUP, Unit.SLOWDOWN, Unit.RATIO), "0.000"),
+    Unit.COUNT: "#,##0",
+    Unit.RATE: "#,##0.00",
+    Unit.SHARE: "0.0%",
+}
+_WORDS = {
+    "good": ("faster",),
+    "bad": ("mismatch", "crashed", "error", "slower", "vanished"),
+    "caution": ("timeout", "unsupported", "pending", "status_changed", "data_changed", "untimed"),
+}
+# With the General format, LibreOffice shows some booleans as 0 and 1.
+_BOOLEAN_FORMAT = '"TRUE";"TRUE";"FALSE"'
 _ROWS_THAT_SET_WIDTHS = 500
 _WIDEST_COLUMN = 72
 _LINE_POINTS, _TALLEST_ROW_POINTS = 15, 409
-# With the General format, LibreOffice shows some booleans as 0 and 1.
-_BOOLEAN_FORMAT = '"TRUE";"TRUE";"FALSE"'
-_HEADER_FILL = PatternFill("solid", start_color="FF1F3A5F")
-# Excel reads _x0041_ as "A", unless the first underscore is itself spelt that way.
-_EXCEL_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
 
 
-@dataclass(frozen=True)
-class _Body:
-    rows: Iterable[list[Value]]
-    letters: list[str]
-    styles: list[int]
-    boolean_style: int
-    extent: str
-    # Wrapped text, whose rows need their heights set.
-    prose: bool
+@contextmanager
+def open_workbook(path: Path, title: str) -> Iterator["Book"]:
+    # Rows wait in temporary files, which XlsxWriter removes only if all goes well.
+    with tempfile.TemporaryDirectory() as scratch:
+        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+        book = xlsxwriter.Workbook(path, options)
+        book.set_properties({"title": printable(title)})
+        yield Book(book)
+        try:
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+
+
+class Book:
+    def __init__(self, workbook: xlsxwriter.Workbook) -> None:
+        self.workbook = workbook
+        self._styles: dict[frozenset[tuple[str, object]], Any] = {}
+
+    def style(self, **properties: object) -> Any:
+        key = frozenset(properties.items())
+        if key not in self._styles:
+            self._styles[key] = self.workbook.add_format(properties)
+        return self._styles[key]
+
+    def write(self, sheet: Any, row: int, column: int, value: Value, style: Any = None) -> None:
+        """Text is never taken for a formula, a link or a number."""
+        if isinstance(value, str):
+            sheet.write_string(row, column, _fitted(value), style)
+        elif isinstance(value, bool):
+            sheet.write_boolean(row, column, value, self.style(num_format=_BOOLEAN_FORMAT))
+        elif value is not None and math.isfinite(value):
+            sheet.write_number(row, column, value, style)
+
+    def add(self, title: str, grid: Grid, *, prose: bool = False) -> Any:
+        """Add a table, going on in `title 2` and so on past Excel's last row; return its first.
+
+        `prose` is wrapped and not filtered.
+        """
+        rows = iter(grid.rows)
+        sample = list(itertools.islice(rows, _ROWS_THAT_SET_WIDTHS))
+        rows = itertools.chain(sample, rows)
+        wrapping = {"text_wrap": True, "align": "left", "valign": "top"} if prose else {}
+        formats = [_NUMBER_FORMATS.get(unit, "General") for unit in grid.units]
+        styles = [self.style(num_format=name, **wrapping) for name in formats]
+        sheets = []
+        for part, start in enumerate(range(0, max(grid.length, 1), MAX_SHEET_ROWS), start=1):
+            sheet = self.workbook.add_worksheet(title if part == 1 else f"{title} {part}")
+            length = min(MAX_SHEET_ROWS, grid.length - start)
+            self._lay_out(sheet, grid.header, sample, formats)
+            if not prose:
+                sheet.autofilter(0, 0, length, len(grid.header) - 1)
+                self._colour(sheet, grid.units, max(length, 1))
+            for number, values in enumerate(itertools.islice(rows, length), start=1):
+                if prose:
+                    sheet.set_row(number, _height(values))
+                for column, value in enumerate(values):
+                    if value is not None and value != "":
+                        self.write(sheet, number, column, value, styles[column])
+            sheets.append(sheet)
+        return sheets[0]
+
+    def _lay_out(
+        self, sheet: Any, header: Sequence[str], sample: list[list[Value]], formats: list[str]
+    ) -> None:
+        if any(" (" in title for title in header):
+            sheet.set_row(0, 2 * _LINE_POINTS)
+        for column, title in enumerate(header):
+            values = (row[column] for row in sample if column < len(row))
+            sheet.set_column(column, column, _width(title, values, formats[column]))
+            self.write(sheet, 0, column, title, self.style(text_wrap=True, **HEADER))
+        sheet.freeze_panes(1, 1)
+        sheet.repeat_rows(0)
+        sheet.set_landscape()
+
+    def _colour(self, sheet: Any, units: Sequence[Unit], length: int) -> None:
+        for column, unit in enumerate(units):
+            for formula, tone in _colour_rules(unit, xl_rowcol_to_cell(1, column)):
+                rule = {
+                    "type": "formula",
+                    "criteria": formula,
+                    "format": self.style(**COLOURS[tone]),
+                }
+                sheet.conditional_format(1, column, length, column, rule)
+
+
+def _colour_rules(unit: Unit, cell: str) -> Iterator[tuple[str, str]]:
+    """Formulas about a column's first cell, and the tones they bring."""
+    if unit in (Unit.SPEEDUP, Unit.SLOWDOWN):
+        high, low = ("good", "bad") if unit is Unit.SPEEDUP else ("bad", "good")
+        yield f"AND(ISNUMBER({cell}),{cell}>={NOTABLE_RATIO})", high
+        yield f"AND(ISNUMBER({cell}),{cell}<={1 / NOTABLE_RATIO:.4f})", low
+    if unit in (Unit.CHOSEN, Unit.ALARM):
+        yield f"{cell}=TRUE", "good" if unit is Unit.CHOSEN else "bad"
+    # In a pivot, a row that did not complete has its status in place of its figure.
+    if unit in (Unit.OUTCOME, Unit.SECONDS, Unit.SPEEDUP):
+        for tone, words in _WORDS.items():
+            yield "OR({})".format(",".join(f'{cell}="{word}"' for word in words)), tone
 
 
 def _fitted(text: str) -> str:
     """Excel counts UTF-16 units. A cut is made visible."""
     text = printable(text, keep="\n")
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter would pass it on as the markup of formatted text.
+        text += " "
     if len(text) <= MAX_CELL_CHARACTERS // 2:
         return text
     units = text.encode("utf-16-le")
@@ -62,120 +165,18 @@ def _fitted(text: str) -> str:
     return units[: 2 * (MAX_CELL_CHARACTERS - len(mark))].decode("utf-16-le", "ignore") + mark
 
 
-def _height(values: list[Value]) -> str:
-    lines = max(len(str(value)) for value in values) // _WIDEST_COLUMN + 1
-    return f' ht="{min(lines * _LINE_POINTS, _TALLEST_ROW_POINTS)}" customHeight="1"'
-
-
-def _row_xml(number: int, values: list[Value], body: _Body) -> str:
-    cells = [f'<row r="{number}"{_height(values) if body.prose else ""}>']
-    for value, letter, style in zip(values, body.letters, body.styles, strict=False):
-        if value is None or value == "":
-            continue
-        style = body.boolean_style if isinstance(value, bool) else style
-        opening = f'<c r="{letter}{number}" s="{style}"'
-        if isinstance(value, str):
-            text = escape(_EXCEL_ESCAPE.sub("_x005F_", _fitted(value)))
-            cells.append(f'{opening} t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>')
-        elif isinstance(value, bool):
-            cells.append(f'{opening} t="b"><v>{value:d}</v></c>')
-        elif math.isfinite(value):
-            cells.append(f"{opening}><v>{value}</v></c>")
-    return "".join(cells) + "</row>"
-
-
-def _spliced(sheet_xml: str, body: _Body) -> Iterator[str]:
-    head, closing, tail = sheet_xml.partition("</sheetData>")
-    yield re.sub(r'<dimension ref="[^"]*"', f'<dimension ref="{body.extent}"', head, count=1)
-    for number, values in enumerate(body.rows, start=2):
-        yield _row_xml(number, values, body)
-    yield closing + tail
+def _height(values: list[Value]) -> int:
+    cells = (str(value).split("\n") for value in values)
+    lines = max(sum(len(line) // _WIDEST_COLUMN + 1 for line in cell) for cell in cells)
+    return min(lines * _LINE_POINTS, _TALLEST_ROW_POINTS)
 
 
 def _width(title: str, values: Iterable[Value], number_format: str) -> float:
     lengths = (
-        max(len(number_format), 8) if isinstance(value, float) else len(str(value))
+        max(len(number_format), 8) if isinstance(value, float) else len(str(value)) * 1.05
         for value in values
         if value is not None
     )
     # The header is bold, and shares its cell with the filter's button. A unit goes below.
     heading = max(map(len, title.split(" (")))
     return min(_WIDEST_COLUMN, max(heading * 1.1 + 4, max(lengths, default=0) + 2))
-
-
-class StreamedWorkbook:
-    def __init__(self) -> None:
-        self.book = openpyxl.Workbook()
-        self.book.remove(self.book.active)
-        self._bodies: dict[str, _Body] = {}
-
-    def add(
-        self, title: str, grid: Grid, number_format: Callable[[str], str], *, prose: bool = False
-    ) -> list[Worksheet]:
-        """Add a table, going on in `title 2` and so on past Excel's last row.
-
-        `number_format` maps a column's title to its format. `prose` is wrapped and not filtered.
-        """
-        rows = iter(grid.rows)
-        sample = list(itertools.islice(rows, _ROWS_THAT_SET_WIDTHS))
-        rows = itertools.chain(sample, rows)
-        formats = [number_format(name) for name in grid.header]
-        sheets = []
-        for part, start in enumerate(range(0, max(grid.length, 1), MAX_SHEET_ROWS), start=1):
-            sheet = self.book.create_sheet(title if part == 1 else f"{title} {part}")
-            length = min(MAX_SHEET_ROWS, grid.length - start)
-            extent = f"A1:{get_column_letter(len(grid.header))}{length + 1}"
-            _lay_out(sheet, grid.header, sample, formats)
-            sheet.auto_filter.ref = None if prose else extent
-            self._bodies[sheet.title] = _Body(
-                rows=itertools.islice(rows, length),
-                letters=[cell.column_letter for cell in sheet[1]],
-                styles=[_style(sheet, number_format, prose) for number_format in formats],
-                boolean_style=_style(sheet, _BOOLEAN_FORMAT, prose),
-                extent=extent,
-                prose=prose,
-            )
-            sheets.append(sheet)
-        return sheets
-
-    def save(self, path: Path) -> None:
-        skeleton = io.BytesIO()
-        self.book.save(skeleton)
-        bodies = {self.book[title].path.lstrip("/"): body for title, body in self._bodies.items()}
-        with (
-            zipfile.ZipFile(skeleton) as source,
-            zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as target,
-        ):
-            for name in source.namelist():
-                if name not in bodies:
-                    target.writestr(name, source.read(name))
-            # In the sheets' order, since the parts of a long table draw on one iterator.
-            for name, body in bodies.items():
-                with io.TextIOWrapper(target.open(name, "w"), "utf-8", newline="") as part:
-                    part.writelines(_spliced(source.read(name).decode(), body))
-
-
-def _style(sheet: Worksheet, number_format: str, prose: bool) -> int:
-    cell = Cell(sheet)
-    cell.number_format = number_format
-    if prose:
-        cell.alignment = Alignment(horizontal="left", vertical="top", wrap_text=True)
-    return cell.style_id
-
-
-def _lay_out(
-    sheet: Worksheet, header: list[str], sample: list[list[Value]], formats: list[str]
-) -> None:
-    for column, title in enumerate(header):
-        cell = sheet.cell(1, column + 1, _fitted(title))
-        cell.data_type = "s"
-        cell.font = Font(name="Calibri", size=11, bold=True, color="FFFFFFFF")
-        cell.fill = _HEADER_FILL
-        cell.alignment = Alignment(vertical="top", wrap_text=True)
-        values = (row[column] for row in sample if column < len(row))
-        sheet.column_dimensions[cell.column_letter].width = _width(title, values, formats[column])
-    if any(" (" in title for title in header):
-        sheet.row_dimensions[1].height = 2 * _LINE_POINTS
-    sheet.freeze_panes = "B2"
-    sheet.print_title_rows = "1:1"
-    sheet.page_setup.orientation = "landscape"

@@ -1,110 +1,109 @@
-"""XLSX: which sheets a workbook has, and their number formats, colours and charts."""
+"""XLSX: which sheets and charts a workbook has."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-
-from openpyxl.chart import BarChart, Reference
-from openpyxl.chart.series import SeriesLabel
-from openpyxl.chart.shapes import GraphicalProperties
-from openpyxl.drawing.line import LineProperties
-from openpyxl.drawing.text import CharacterProperties
-from openpyxl.formatting.rule import FormulaRule
-from openpyxl.styles import Font, PatternFill
-from openpyxl.utils import get_column_letter
-from openpyxl.worksheet.worksheet import Worksheet
+from typing import Any
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
-from onnx_light.records.wording import printable
 from onnx_light.reports import sheets
-from onnx_light.reports.blocks import NOTABLE_RATIO
-from onnx_light.reports.columns import Grid, Value, backend_grid, comparison_grid
-from onnx_light.reports.workbook import MAX_SHEET_ROWS, StreamedWorkbook
+from onnx_light.reports.answer import opening
+from onnx_light.reports.blocks import Faint, Section
+from onnx_light.reports.charts import add_source, bar_chart, line_chart, place_charts
+from onnx_light.reports.columns import backend_grid, comparison_grid
+from onnx_light.reports.grid import Grid, Value
+from onnx_light.reports.outline import (
+    failure_sections,
+    setup_lines,
+    summary_sections,
+    warning_sections,
+)
+from onnx_light.reports.outline_comparison import comparison_sections, side_lines
+from onnx_light.reports.outline_profiles import profile_sections
+from onnx_light.reports.pivot import Pivot, make_pivot
+from onnx_light.reports.sheet_overview import add_overview
+from onnx_light.reports.sheet_profiles import Place, difference_grid, peer_places, profile_grid
+from onnx_light.reports.sheet_summary import comparison_summary_grid, summary_grid
+from onnx_light.reports.workbook import Book, open_workbook
 
 __all__ = ["write_xlsx"]
 
-# Text and background.
-_GREEN, _RED, _AMBER = ("FF0B5D1E", "FFCDEFD3"), ("FF9C0006", "FFFFD0D3"), ("FF7A5200", "FFFFEDB3")
-_SERIES_COLOURS = ("2F6FD0", "E08A1E", "2A9D6F", "9561D1", "C8475B", "5B6675")
-_WORD_COLOURS = {
-    _GREEN: ("faster",),
-    _RED: ("mismatch", "crashed", "error", "slower", "vanished"),
-    _AMBER: ("timeout", "unsupported", "pending", "status_changed", "data_changed"),
-}
-_SET_LATENCIES = ("average", "sum", "median", "max_latency")
-_BARS_PER_CHART = 32
+_MOST_CURVES = 24
 
 
-def _number_format(title: str) -> str:
-    if title in ("timeout_seconds", "iteration_seconds", "round_seconds"):
-        return "General"
-    if title.endswith(("_seconds", "(seconds)")) or title in _SET_LATENCIES:
-        # Seconds, with a space between the microseconds and the nanoseconds.
-        return r"0.000000\ 000"
-    if "speedup" in title or title.endswith(("ratio", "_low", "_high")):
-        return "0.000"
-    return "#,##0" if title.endswith("_bytes") else "General"
+def write_xlsx(record: Report | Comparison, path: Path) -> None:
+    title = f"Run {record.run_id}" if isinstance(record, Report) else "Comparison"
+    with open_workbook(path, title) as book:
+        if isinstance(record, Report):
+            charts = list(_add_report(book, record))
+        else:
+            facts = Section("", [*map(Faint, side_lines(record))])
+            add_overview(book, opening(record), [facts, *comparison_sections(record)])
+            book.add("summary", comparison_summary_grid(record), prose=True)
+            charts = list(_add_comparison(book, record))
+        if charts:
+            sheet = book.workbook.add_worksheet("charts")
+            sheet.hide_gridlines(2)
+            place_charts(sheet, charts)
 
 
-def _colour_rules(title: str, cell: str) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Formulas about a column's first cell, and the colours they bring."""
-    if "speedup" in title or title.endswith("ratio"):
-        high, low = (_GREEN, _RED) if "speedup" in title else (_RED, _GREEN)
-        yield f"AND(ISNUMBER({cell}),{cell}>={NOTABLE_RATIO})", high
-        yield f"AND(ISNUMBER({cell}),{cell}<={1 / NOTABLE_RATIO:.4f})", low
-    if title in ("selected", "regression"):
-        yield f"{cell}=TRUE", _GREEN if title == "selected" else _RED
-    if title.endswith(("status", "verdict", "(seconds)", "(speedup)")):
-        for colours, words in _WORD_COLOURS.items():
-            yield "OR({})".format(",".join(f'{cell}="{word}"' for word in words)), colours
+def _add_report(book: Book, report: Report) -> Iterator[Any]:
+    pivot = make_pivot(report)
+    sections = [
+        Section("", [*map(Faint, (f"Run {report.run_id}", *setup_lines(report)))]),
+        *summary_sections(report, pivot),
+        *profile_sections(report),
+        *warning_sections(report),
+        *failure_sections(report),
+    ]
+    add_overview(book, opening(report), sections)
+    if pivot.lines and (pivot.among or pivot.axes.dims):
+        _add_pivot(book, pivot)
+    book.add("results", sheets.result_grid(report, pivot.axes))
+    if any(row.profile for row in report.cases):
+        book.add("profile", profile_grid(report))
+    if places := peer_places(report):
+        book.add("steps by peer", difference_grid(places))
+    book.add("summary", summary_grid(report), prose=True)
+    book.add("backend", _with_numeric_values(backend_grid(report)))
+    if report.tuning_by_cpu:
+        yield from _add_tuning(book, report)
+    if report.build_comparison:
+        yield from _add_comparison(book, report.build_comparison)
+    if len(pivot.axes.runtimes) > 1:
+        source = add_source(book, "peer", sheets.peer_grid(report))
+        column = source.column("speedup_vs_peer")
+        # Bars are named by the case alone.
+        if len(report.peers) == 1 and (rows := range(report.peers[0].cases)):
+            title = f"Speedup over {report.peers[0].runtime}, the worst first"
+            yield bar_chart(book, source, title, column, rows)
+    source = add_source(book, "case by descriptor", sheets.descriptor_grid(report))
+    if source.rows and report.cpus:
+        columns, rows = range(1, len(report.cpus) + 1), range(len(source.rows))
+        yield bar_chart(book, source, "Median latency, in seconds", columns, rows, "General")
 
 
-def _add_table(workbook: StreamedWorkbook, title: str, grid: Grid) -> Worksheet:
-    parts = workbook.add(title, grid, _number_format)
-    last_row = min(max(grid.length, 1), MAX_SHEET_ROWS) + 1
-    for sheet in parts:
-        for column, name in enumerate(grid.header, start=1):
-            letter = get_column_letter(column)
-            for formula, (ink, paper) in _colour_rules(name, f"{letter}2"):
-                fill = PatternFill("solid", start_color=paper, end_color=paper)
-                rule = FormulaRule(formula=[formula], font=Font(color=ink), fill=fill)
-                sheet.conditional_formatting.add(f"{letter}2:{letter}{last_row}", rule)
-    return parts[0]
-
-
-def _bar_chart(sheet: Worksheet, title: str, columns: range, rows: range, unit: str) -> BarChart:
-    """Bars for `rows` of the table, counted from 0, named by the first column."""
-    shown = rows[:_BARS_PER_CHART]
-    first, last = shown[0] + 2, shown[-1] + 2
-    chart = BarChart(barDir="bar", gapWidth=50, varyColors=False)
-    chart.title = title + (f" (first {len(shown)} of {len(rows):,})" if shown != rows else "")
-    chart.title.overlay = False
-    chart.title.tx.rich.p[0].r[0].rPr = CharacterProperties(sz=1200, b=True)
-    chart.roundedCorners = False
-    for number, column in enumerate(columns):
-        chart.add_data(Reference(sheet, min_col=column + 1, min_row=first, max_row=last))
-        series = chart.series[-1]
-        series.tx = SeriesLabel(v=sheet.cell(1, column + 1).value)
-        series.graphicalProperties.solidFill = _SERIES_COLOURS[number % len(_SERIES_COLOURS)]
-    chart.set_categories(Reference(sheet, min_col=1, min_row=first, max_row=last))
-    chart.x_axis.delete = chart.y_axis.delete = False
-    chart.x_axis.scaling.orientation = "maxMin"
-    chart.y_axis.scaling.min = 0
-    chart.y_axis.number_format = unit
-    chart.y_axis.numFmt.sourceLinked = False
-    chart.y_axis.majorGridlines.spPr = GraphicalProperties(ln=LineProperties(solidFill="DDE1E6"))
-    if len(columns) > 1:
-        chart.legend.position = "b"
-    else:
-        chart.legend = None
-    chart.width, chart.height = 26, 4 + len(shown) * (0.3 + 0.25 * len(columns))
-    return chart
-
-
-def _column(grid: Grid, title: str) -> range:
-    position = grid.header.index(title)
-    return range(position, position + 1)
+def _add_pivot(book: Book, pivot: Pivot) -> None:
+    """With a curve along the last dimension for each value of the other keys, or else with bars."""
+    source = add_source(book, "pivot", sheets.pivot_grid(pivot))
+    keys = len(pivot.keys)
+    columns = range(keys, keys + len(pivot.contenders))
+    charts: list[Any] = []
+    start = 0
+    if keys and pivot.keys[-1].numeric:
+        for others, run in itertools.groupby(source.rows, lambda row: row[: keys - 1]):
+            rows = range(start, start := start + len(list(run)))
+            if len(rows) > 1 and len(charts) < _MOST_CURVES:
+                named = zip(source.header, others, strict=False)
+                where = ", ".join(f"{key}={value}" for key, value in named if value is not None)
+                title = f"Latency{' at ' if where else ''}{where}"
+                charts.append(line_chart(book, source, title, keys - 1, columns, rows))
+    if not charts:
+        rows = range(len(source.rows))
+        charts = [bar_chart(book, source, "Median latency, in seconds", columns, rows, "General")]
+    place_charts(source.sheet, charts, column=len(source.header) + 1)
 
 
 def _with_numeric_values(grid: Grid) -> Grid:
@@ -120,65 +119,26 @@ def _with_numeric_values(grid: Grid) -> Grid:
     return replace(grid, rows=map(convert, grid.rows))
 
 
-def _add_tuning(workbook: StreamedWorkbook, report: Report) -> Iterator[BarChart]:
-    grid = sheets.tuning_grid(report)
-    sheet, start = _add_table(workbook, "tuning", grid), 0
+def _add_tuning(book: Book, report: Report) -> Iterator[Any]:
+    source, start = add_source(book, "tuning", sheets.tuning_grid(report)), 0
     for cpu_id, tuning in report.tuning_by_cpu.items():
-        rows = range(start, start + len(tuning.values))
-        start = rows.stop
-        title = printable(f"Speedup of each set by {tuning.criterion}, on {cpu_id}")
-        if rows:
-            yield _bar_chart(sheet, title, _column(grid, "criterion_speedup"), rows, '0.00"×"')
-    _add_table(workbook, "case by set", sheets.set_grid(report))
+        if rows := range(start, start := start + len(tuning.values)):
+            title = f"Speedup of each set by {tuning.criterion}, on {cpu_id}"
+            yield bar_chart(book, source, title, source.column("criterion_speedup"), rows)
+    book.add("case by set", sheets.set_grid(report))
+    if (stretches := sheets.stretch_grid(report)).length:
+        book.add("best by axis", stretches)
 
 
-def _add_comparison(workbook: StreamedWorkbook, comparison: Comparison) -> Iterator[BarChart]:
-    grid = comparison_grid(comparison)
-    sheet = _add_table(workbook, "comparison", grid)
+def _add_comparison(book: Book, comparison: Comparison) -> Iterator[Any]:
+    source = add_source(book, "comparison", comparison_grid(comparison))
+    places = [
+        Place(comparison.title_of(case), case.cpu_id, comparison.a.label, comparison.b.label, work)
+        for case in comparison.cases
+        for work in case.steps
+    ]
+    if places:
+        book.add("steps", difference_grid(places))
     if rows := range(len(comparison.cases)):
         title = "B's time ÷ A's, the largest changes first"
-        yield _bar_chart(sheet, title, _column(grid, "ratio"), rows, '0.00"×"')
-
-
-def _add_report(workbook: StreamedWorkbook, report: Report) -> Iterator[BarChart]:
-    _add_table(workbook, "backend", _with_numeric_values(backend_grid(report)))
-    if report.tuning_by_cpu:
-        yield from _add_tuning(workbook, report)
-    if report.build_comparison:
-        yield from _add_comparison(workbook, report.build_comparison)
-    elif report.peers:
-        grid = sheets.peer_grid(report)
-        sheet = _add_table(workbook, "peer", grid)
-        if rows := range(sum(peer.cases for peer in report.peers)):
-            title = printable(f"Speedup over {report.peers[0].runtime}, the worst first")
-            yield _bar_chart(sheet, title, _column(grid, "speedup_vs_peer"), rows, '0.00"×"')
-    grid = sheets.descriptor_grid(report)
-    sheet = _add_table(workbook, "case by descriptor", grid)
-    if grid.length and report.cpus:
-        columns = range(1, len(report.cpus) + 1)
-        yield _bar_chart(
-            sheet, "Median latency, in seconds", columns, range(grid.length), "General"
-        )
-
-
-def write_xlsx(record: Report | Comparison, path: Path) -> None:
-    workbook = StreamedWorkbook()
-    if isinstance(record, Report):
-        summary, charts = sheets.summary_grid(record), _add_report(workbook, record)
-    else:
-        summary, charts = sheets.comparison_summary_grid(record), _add_comparison(workbook, record)
-    workbook.add("summary", summary, _number_format, prose=True)
-    _place_charts(workbook, list(charts))
-    workbook.save(path)
-
-
-def _place_charts(workbook: StreamedWorkbook, charts: list[BarChart]) -> None:
-    if not charts:
-        return
-    sheet = workbook.book.create_sheet("charts")
-    sheet.sheet_view.showGridLines = False
-    row = 2
-    for chart in charts:
-        sheet.add_chart(chart, f"B{row}")
-        # A row is half a centimetre high.
-        row += round(chart.height * 2) + 1
+        yield bar_chart(book, source, title, source.column("ratio"), rows)

@@ -75,18 +75,44 @@ def test_a_third_parameter_is_folded_into_the_heat_map(show):
 
 
 def test_descriptors_and_phases_are_drawn(show):
-    page = show(samples.tuned_report(["a"], cpus=[samples.cpu(), samples.cpu("baseline")]))
-    assert each(page, ".forest b") == ["0.50×"]
-    assert len(each(page, ".phases .bar i")) == 3 * 4
+    page = show(samples.tuned_report(["a", "b"], cpus=[samples.cpu(), samples.cpu("baseline")]))
+    assert each(page, ".forest b") == ["0.50×", "0.50×"]
+    assert len(each(page, ".bars .bar i")) == 5 * 4
 
 
 def test_the_peer_ratio_is_drawn_worst_first(show):
     assert each(show(samples.peer_report()), ".forest b") == ["0.75×", "2.00×"]
 
 
+def test_a_sweep_has_curves_with_intervals_maps_and_thread_scaling(show):
+    report = samples.sweep_report()
+    page = show(report)
+    assert each(page, "main p")[0].startswith("native is the fastest at ")
+    assert len(each(page, ".maps .cell")) == 40
+    tiles = each(page, ".maps .cell small")
+    assert (tiles[0], tiles[3], tiles[19]) == ("native", "too close", "openvino")
+    # Each latency, each ratio to a peer, and each runtime's gain from a second thread.
+    assert len(each(page, ".plot .mark line")) == 200 + 160 + 5
+    ticks = each(page, ".plot:first-child text[dy='17']")[:5]
+    assert ticks == ["16", "32", "64", "128", "512"]
+    lengths = each(page, "#rows tbody tr", "node.cells[3].textContent")
+    assert list(dict.fromkeys(lengths)) == ticks
+
+
+def test_a_profile_is_drawn_and_its_steps_sort_by_their_values(show):
+    page = show(samples.profiled_report())
+    heights = each(page, ".plot .dots circle", "node.getBoundingClientRect().y")
+    assert len(heights) == 3 and heights[0] == min(heights)
+    operators = "section:has(.plot) .wide:first-of-type"
+    each(page, f"{operators} th", "node.textContent === 'GB/s' && node.click()")
+    assert each(page, f"{operators} td:first-child") == ["Conv", "Softmax", "Add"]
+    each(page, f"{operators} th", "node.textContent === 'GB/s' && node.click()")
+    assert each(page, f"{operators} td:first-child") == ["Add", "Softmax", "Conv"]
+
+
 def test_a_row_opens_to_its_samples(show):
-    page = show(samples.report([samples.row("a", samples=17)]))
-    each(page, "#rows td.name", "node.click()")
+    page = show(samples.report([samples.row("a", samples=17), samples.row("b")]))
+    each(page, "#rows tbody tr:first-child td.name", "node.click()")
     assert len(each(page, ".details circle")) == 17
     assert "x[2048,2048]" in each(page, ".details dd")
 

@@ -16,8 +16,9 @@ def test_a_real_run_fits_the_schema_in_every_format_and_compares_with_its_own_fi
     done = run_cli("backend", *selection, *TUNING, "--rounds", 2, "--no-confirm", *outputs)
     report = json.loads((sandbox / "run.json").read_bytes())
     jsonschema.validate(report, report_schema())
-    assert "Speedup over onnxruntime" in done.stdout
-    assert done.stdout.rstrip().endswith(report["tuning_comparison"]["advice"])
+    answer = " ".join(done.stdout.partition("\n\n")[0].split())
+    assert report["tuning_comparison"]["advice"] in answer and "fastest" in answer
+    assert max(map(len, done.stdout.splitlines())) <= 100 and "Wrote run.xlsx" in done.stdout
 
     comparison = run_json("compare", report["run_id"], "run.json")
     assert [(case["ratio"], case["verdict"]) for case in comparison["cases"]] == [(1, "unchanged")]

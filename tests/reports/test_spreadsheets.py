@@ -1,8 +1,10 @@
 import csv
 import json
+import zipfile
 
 import openpyxl
 import pytest
+from openpyxl.utils.escape import unescape
 
 from onnx_light.reports import workbook
 from onnx_light.reports.outputs import write_report
@@ -77,6 +79,18 @@ def test_no_workbook_cell_is_a_formula(as_xlsx):
     names = [row["name"].value for row in cells(book["backend"])]
     assert names[:4] == samples.HOSTILE_NAMES[:4]
     assert names[4] == "\\x1b[31mred\\x00\\x07\nline\\ufffe"
+
+
+@pytest.mark.parametrize("name", ["<r><t>x</t><oops></r>", "_x0041_", "Sheet1!A1", "http://a.b"])
+def test_text_that_the_format_could_take_for_its_own_stays_text(as_xlsx, name):
+    book = as_xlsx(samples.compared([samples.row(name), samples.row(name, runtime=name)]))
+    cell = cells(book["backend"])[0]["name"]
+    assert unescape(cell.value).strip() == name and cell.hyperlink is None
+
+
+def test_a_sheet_may_outgrow_a_plain_zip_file(as_xlsx, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 1000)
+    assert as_xlsx(samples.tuned_report())["backend"].max_row == 9
 
 
 def test_numbers_are_numeric_cells_that_show_microseconds(as_xlsx):

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from onnx_light.records import noise
 from onnx_light.records.wording import format_ratio, format_seconds, format_shapes
 from onnx_light.reports.text import render_text
 from support import sample_reports as samples
@@ -37,19 +38,27 @@ def test_shapes_keep_their_names_and_data_sets():
     assert format_shapes([{"a": [2, 3], "b": []}, {"a": [1]}]) == "a[2,3] b[] | a[1]"
 
 
-def test_a_piped_row_is_one_line_with_its_four_phases_and_shapes():
+def test_a_row_has_its_four_phases_and_shapes():
     text = render_text(samples.report([samples.row("test_cc_abs", [2e-3], run_seconds=0.01)]))
-    cells = re.split(r"\s{2,}", line_with(text, "test_cc_abs"))
+    cells = re.split(r"\s{2,}", line_with(text, "test_cc_abs", "415"))
     expected = ["2.00 ms", "5", "31.2 ms", "415 µs", "8.00 ms", "10.0 ms", "x[2048,2048]"]
     assert cells == ["test_cc_abs", *expected]
 
 
-@pytest.mark.parametrize("width", [80, 100, 120])
+@pytest.mark.parametrize("width", [None, 60, 80, 120])
 @pytest.mark.parametrize(
-    "make", [samples.tuned_report, samples.peer_report, samples.troubled_report]
+    "make",
+    [
+        samples.tuned_report,
+        samples.peer_report,
+        samples.troubled_report,
+        samples.sweep_report,
+        samples.profiled_report,
+    ],
 )
 def test_the_report_fits_the_terminal(make, width):
-    assert max(map(len, render_text(make(), width=width).splitlines())) <= width
+    lines = render_text(make(), width=width).splitlines()
+    assert max(len(line) for line in lines if "onnx-light kernel" not in line) <= (width or 100)
 
 
 @pytest.mark.parametrize("width", [None, 80, 120])
@@ -69,9 +78,9 @@ def test_figures_line_up(width):
     assert len({line.index("31.2 ms") for line in lines if "31.2 ms" in line}) == 1
 
 
-def test_a_tuned_report_ends_with_the_verdict_the_advice_and_the_command():
+def test_a_tuned_report_opens_with_the_verdict_the_advice_and_the_command():
     report = samples.tuned_report()
-    *_, verdict, evidence, advice, command = render_text(report).splitlines()
+    verdict, evidence, advice, command, *_ = render_text(report).splitlines()
     assert verdict == "Selected parallel.minimum_elements=65536: faster in 12 paired rounds."
     assert "1.21×, 95% range 1.17–1.26" in evidence
     assert advice == report.tuning_comparison.advice
@@ -97,6 +106,28 @@ def test_a_warning_is_counted_not_repeated():
     assert "9 rows: c0, c1, c2 and 6 more" in text
 
 
+def test_all_signs_of_noise_make_one_warning_that_names_the_cause():
+    rows = [
+        samples.row("a", warnings=[noise.HIGH_SPREAD, noise.PREEMPTED]),
+        samples.row("b", warnings=[noise.HIGH_SPREAD, noise.BUSY]),
+    ]
+    text = render_text(samples.report(rows), width=400)
+    (warning,) = [line for line in text.splitlines() if line.startswith("- ")]
+    assert noise.PREEMPTED in warning and "2 rows: a, b" in text
+
+
+def test_it_says_what_was_checked_against_what_and_is_not_green_without():
+    rows = [
+        samples.row("a", verified_against="expected"),
+        samples.row("b", verified_against="onnxruntime", output_error=2e-7),
+        samples.row("c", verified=None),
+    ]
+    text = render_text(samples.report(rows), width=400)
+    assert line_with(text, "expected ones in 1 case", "onnxruntime in 1 case", "2.0e-07")
+    assert line_with(text, "Not checked", "outputs of c.")
+    assert "\x1b[32m" not in render_text(samples.report(rows[2:]), color=True)
+
+
 def test_descriptors_stand_side_by_side_unless_their_data_differ():
     slow = samples.cpu("baseline")
     rows = [
@@ -105,17 +136,17 @@ def test_descriptors_stand_side_by_side_unless_their_data_differ():
         samples.row("unlike", [1e-3]),
         samples.row("unlike", [9e-3], cpu_id=slow.id, case_hash="f" * 16),
     ]
-    text = render_text(samples.report(rows, [samples.cpu(), slow])).partition("side by side")[2]
-    assert line_with(text, "same").split() == ["same", "1.00", "ms", "4.00", "ms", "0.25×"]
+    text = render_text(samples.compared(rows, [samples.cpu(), slow]))
+    assert line_with(text, "same").split() == ["same", "1.00", "ms", "4.00", "ms", "avx2", "4.00×"]
     assert line_with(text, "unlike").endswith("other data")
-    assert "0.25× the speed of [1] (geometric mean of 1 case)" in text
+    assert line_with(text.partition("Speedup over avx2")[2], "native").endswith("0.25×")
 
 
 def test_the_peer_ratio_comes_with_its_mean_its_worst_case_and_its_failures():
     text = render_text(samples.peer_report())
     assert line_with(text, "test_cc_abs_benchmark", "2.00×")
     assert line_with(text, "test_cc_erf_benchmark", "mismatch")
-    assert line_with(text, "geometric mean 1.22×", "worst 0.75× (test_cc_gemm_benchmark)")
+    assert "mean 1.22× of 2 cases, worst 0.75× (test_cc_gemm_benchmark)" in " ".join(text.split())
 
 
 @pytest.mark.parametrize("width", [None, 80])

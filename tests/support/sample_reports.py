@@ -5,12 +5,15 @@ import random
 import statistics
 from collections import Counter
 
+from onnx_light.analysis.peers import compare_with_peers
+from onnx_light.analysis.winners import find_winners
 from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.profile import Peak, Step
 from onnx_light.records.report import (
     Confirmation,
-    PeerSummary,
     Report,
     Row,
+    RuntimeInfo,
     SetMetrics,
     TuningComparison,
 )
@@ -158,25 +161,16 @@ def tuned_report(
 def peer_report():
     """We win one case, lose one, and the peer gets a third wrong."""
     peer = {"runtime": "onnxruntime"}
-    rows = [
-        row("test_cc_abs_benchmark", call_seconds=1e-3, speedup_vs_peer=2.0),
-        row("test_cc_abs_benchmark", [2e-3], call_seconds=2e-3, **peer),
-        row("test_cc_gemm_benchmark", [4e-3], call_seconds=4e-3, speedup_vs_peer=0.75),
-        row("test_cc_gemm_benchmark", [3e-3], call_seconds=3e-3, **peer),
-        row("test_cc_erf_benchmark", call_seconds=1e-3),
-        failed_row("test_cc_erf_benchmark", "mismatch", "y[0] is off by 0.5.", **peer),
-    ]
-    summary = PeerSummary(
-        cpu_id=cpu().id,
-        cases=2,
-        geometric_mean=1.5**0.5,
-        median=1.375,
-        worst=0.75,
-        worst_case="test_cc_gemm_benchmark",
-        counts={"completed": 2, "mismatch": 1},
-        **peer,
+    return compared(
+        [
+            row("test_cc_abs_benchmark"),
+            row("test_cc_abs_benchmark", [2e-3], **peer),
+            row("test_cc_gemm_benchmark", [4e-3]),
+            row("test_cc_gemm_benchmark", [3e-3], **peer),
+            row("test_cc_erf_benchmark"),
+            failed_row("test_cc_erf_benchmark", "mismatch", "y[0] is off by 0.5.", **peer),
+        ]
     )
-    return report(rows, peers=[summary])
 
 
 def troubled_report(**fields):
@@ -196,3 +190,70 @@ def hostile_report():
     rows = [row(name, input_shapes=[{name: [1]}], warnings=[name]) for name in HOSTILE_NAMES]
     rows += [failed_row(f"{name}!", "error", name) for name in HOSTILE_NAMES]
     return report(rows, name_regex=HOSTILE_NAMES[2], exit_code=1, problems=HOSTILE_NAMES)
+
+
+RUNTIMES = ("native", "onnxruntime", "openvino", "ort-1.20", "my-engine")
+
+
+def sweep_report(runtimes=RUNTIMES, batches=(1, 2, 4, 8), lengths=(128, 16, 512, 32, 64), **fields):
+    """A model on 1 and 2 threads. Each runtime has its own overhead, pace and gain from threads."""
+    noise, cpus, rows = random.Random(0), [cpu(threads=2), cpu(threads=1)], []
+    for batch, length, descriptor in itertools.product(batches, lengths, cpus):
+        dims = {"batch_size": batch, "sequence_length": length}
+        for number, runtime in enumerate(runtimes):
+            pace = (1.0, 0.9, 0.7, 1.05, 1.6)[number] / descriptor.threads ** (0.9 - number / 10)
+            seconds = (3, 8, 40, 9, 5)[number] * 1e-4 + batch * length * 5e-5 * pace
+            rows.append(
+                row(
+                    f"bert[batch_size={batch},sequence_length={length}]",
+                    [seconds * noise.lognormvariate(0, 0.02) for _ in range(5)],
+                    kind="model",
+                    source="user",
+                    base_name="bert",
+                    dims=dims,
+                    runtime=runtime,
+                    cpu_id=descriptor.id,
+                    peak_rss_bytes=3 << 26,
+                    verified_against=runtimes[number == 0 and len(runtimes) > 1],
+                    input_shapes=[{"input_ids": [batch, length], "mask": [batch, length]}],
+                    p99_seconds=seconds * 1.2,
+                    items_per_second=batch / seconds,
+                    gflops_per_second=batch * length * 4e-3 / seconds,
+                )
+            )
+    return compared(rows, cpus, **fields)
+
+
+def compared(rows, cpus=None, **fields):
+    """With the winners and the ratios to peers that a run would work out."""
+    labels = list(dict.fromkeys(row.runtime for row in rows))
+    runtimes = [RuntimeInfo(label=x, name=x, version=f"1.{30 + n}.0") for n, x in enumerate(labels)]
+    made = report(rows, cpus, runtimes=runtimes, winners=find_winners(rows, 2), **fields)
+    return compare_with_peers(made) if labels[1:] else made
+
+
+def profiled_report():
+    """We fuse a Conv with its Relu; the peer fuses that Relu with the Add, and reorders."""
+
+    def step(op, nodes, milliseconds, **counts):
+        return Step(op=op, nodes=nodes.split(), seconds=milliseconds / 1e3, **counts)
+
+    ours = [
+        step("Conv", "conv relu", 6, flops=300_000_000, bytes=2_000_000),
+        step("Add", "add", 1, flops=1_000_000, bytes=12_000_000),
+        step("Softmax", "softmax", 3, flops=4_000_000, bytes=8_000_000),
+    ]
+    theirs = [
+        step("Reorder", "", 0.5),
+        step("Conv", "conv", 7),
+        step("ReluAdd", "relu add", 2),
+        step("Softmax", "softmax", 1),
+    ]
+    peak = Peak(flops_per_second=100e9, bytes_per_second=20e9)
+    model = {"kind": "model", "source": "user"}
+    return compared(
+        [
+            row("net", [0.01] * 5, profile=ours, peak=peak, **model),
+            row("net", [0.011] * 5, profile=theirs, runtime="onnxruntime", **model),
+        ]
+    )

@@ -1,4 +1,3 @@
-"use strict";
 // The table of rows. Only one page of it is ever in the document, and users' text is only ever
 // added as text nodes.
 
@@ -18,9 +17,12 @@ const shown = columns.filter((column) => !details.includes(column));
 const valueOf = (row, kind) => row[columns.findIndex((column) => column.kind === kind)];
 const entries = rows.map((row) => ({
   row,
-  words: row.filter((cell) => typeof cell === "string").join(" ").toLowerCase(),
+  words: columns.map(({ kind, title, index }) => {
+    if (kind === "size") return `${title}=${row[index]},`;
+    return typeof row[index] === "string" ? row[index] : "";
+  }).join(" ").toLowerCase(),
 }));
-const view = { matches: entries, page: 0, sortedBy: null, direction: 1 };
+const view = { matches: entries, page: 0 };
 
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -83,10 +85,15 @@ const CELLS = {
   text: (value) => ["text", value],
   status: (value) => [TONES[value] ?? "", value],
   count: (value) => ["number", value.toLocaleString("en")],
+  size: (value) => ["number", String(value)],
+  rate: (value) => ["number", value >= 999.5 ? Math.round(value).toLocaleString("en") : ratio(value)],
   seconds: (value) => ["number", seconds(value)],
   ratio: (value) => ["number", `${ratio(value)}×`],
-  speedup: (value, row) =>
-    [`number ${speedupTone(value, valueOf(row, "interval"))}`, `${ratio(value)}×`],
+  // Its interval, if it has one, is the next column.
+  speedup: (value, row, index) => {
+    const interval = columns[index + 1]?.kind === "interval" ? row[index + 1] : null;
+    return [`number ${speedupTone(value, interval)}`, `${ratio(value)}×`];
+  },
   interval: (value) => ["number faint", value.map(ratio).join("–")],
   samples: (value) => ["samples", sparkline(value)],
 };
@@ -111,7 +118,7 @@ function toggle(line, row) {
 
 function tableLine({ row }) {
   const line = html("tr", {}, ...shown.map(({ kind, index }) => {
-    const [style, content] = row[index] === null ? ["", ""] : CELLS[kind](row[index], row);
+    const [style, content] = row[index] === null ? ["", ""] : CELLS[kind](row[index], row, index);
     return html("td", { class: style }, content);
   }));
   if (details.length) {
@@ -144,22 +151,15 @@ function applyFilter() {
   showPage(0);
 }
 
-// Samples sort by their spread, and intervals by their lower end. Empty cells always come last.
+// Samples sort by their spread, and intervals by their lower end.
 function sortBy(column, heading) {
-  view.direction = view.sortedBy === heading ? -view.direction : 1;
-  view.sortedBy?.removeAttribute("aria-sort");
-  view.sortedBy = heading;
-  heading.setAttribute("aria-sort", view.direction > 0 ? "ascending" : "descending");
+  const direction = markSorted(heading);
   for (const entry of entries) {
     const cell = entry.row[column.index];
     if (!Array.isArray(cell)) entry.key = cell;
     else entry.key = column.kind === "samples" ? Math.max(...cell) / Math.min(...cell) : cell[0];
   }
-  const collator = new Intl.Collator("en", { numeric: true });
-  entries.sort(({ key: a }, { key: b }) => {
-    if (a === null || b === null) return (a === null) - (b === null);
-    return view.direction * (typeof a === "string" ? collator.compare(a, b) : a - b);
-  });
+  entries.sort((a, b) => compareKeys(a.key, b.key, direction));
   applyFilter();
 }
 
@@ -178,3 +178,4 @@ byId("status").addEventListener("change", applyFilter);
 byId("previous").addEventListener("click", () => showPage(view.page - 1));
 byId("next").addEventListener("click", () => showPage(view.page + 1));
 showPage(0);
+if (rows.length === 1) document.querySelector("#rows tr[aria-expanded]")?.click();
