@@ -1,7 +1,7 @@
 """The known-failures file: one name pattern a line, each with the reason why it fails."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from onnx_light.cases.patterns import search_patterns
@@ -17,17 +17,22 @@ _WITHOUT_MARK = re.compile(r"(\S+?):?(?:\s+(.*))?")
 
 
 def read_known_failures(path: str | Path, names: Iterable[str]) -> tuple[KnownFailure, ...]:
-    """Each entry, with those of `names` in which its pattern is found."""
+    """Each entry, with those of `names` in which its pattern is found.
+
+    A mapping gives each name its family, so that `^gemm$` excuses `gemm[M=1]` too.
+    """
     entries = []
     for number, line in enumerate(read_user_text(Path(path), "known-failures file").split("\n"), 1):
         line = line.strip().lstrip("\ufeff")
         if line and not line.startswith("#"):
             origin = f"{path}, line {number}:"
             entries.append((origin, *_split(line, origin)))
-    matches = search_patterns([(origin, pattern) for origin, pattern, _ in entries], list(names))
+    families = names if isinstance(names, Mapping) else {name: name for name in names}
+    patterns = [(origin, pattern) for origin, pattern, _ in entries]
+    matches = map(set, search_patterns(patterns, list({*families, *families.values()})))
     return tuple(
-        KnownFailure(pattern, reason, tuple(cases))
-        for (_, pattern, reason), cases in zip(entries, matches, strict=True)
+        KnownFailure(pattern, reason, tuple(n for n in families if {n, families[n]} & found))
+        for (_, pattern, reason), found in zip(entries, matches, strict=True)
     )
 
 

@@ -206,4 +206,4 @@ def read_tolerance(folder: Path) -> dict[str, float]:
             raise CaseError(f"{name} in {path} is {value!r}, not a number of 0 or more. {advice}")
         return number
 
-    return {name: tolerance(name) for name in ("rtol", "atol") if given.get(name) is not None}
+    return {name: tolerance(name) for name in ("rtol", "atol") if name in given}

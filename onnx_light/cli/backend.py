@@ -33,14 +33,25 @@ def backend(
     ] = False,
     cases: Annotated[
         list[str] | None,
-        option(_CASES, "--cases", "PATH", "Your own case folders or .onnx files. Repeatable."),
+        option(
+            _CASES,
+            "--cases",
+            "PATH",
+            "Case folders, .onnx files or hf://OWNER/REPO/FILE.onnx. Repeatable.",
+        ),
     ] = None,
     dim: Annotated[
         list[str] | None,
-        option(_CASES, "--dim", "NAME=N", "A bare model's symbolic dimension. Default: 1."),
+        option(
+            _CASES,
+            "--dim",
+            "NAME=N,…",
+            "Sizes for bare models and benchmark cases: M=1,8, N=16..512x2, "
+            "or a,b=1,8 to tie two. Repeat it for a product.",
+        ),
     ] = None,
     list_only: Annotated[
-        bool, option(_CASES, "--list", None, "Print the selected names and run nothing.")
+        bool, option(_CASES, "--list", None, "Print the names; with --json, dimensions too.")
     ] = False,
     repeat: Annotated[
         int | None,

@@ -65,8 +65,8 @@ def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
 
     known_failures: tuple[KnownFailure, ...] = ()
     if options.known_failures is not None:
-        names = [case.name for case in cases]
-        known_failures = read_known_failures(Path(options.known_failures), names)
+        families = {case.name: case.family for case in cases}
+        known_failures = read_known_failures(Path(options.known_failures), families)
     require_cases(len(cases), options.min_cases)
     descriptors = max(1, len(options.threads)) * max(1, len(options.isa))
     _check_size(len(cases) * options.rounds * descriptors * (len(tuning.sets({})) if tuning else 1))

@@ -6,6 +6,7 @@ import pytest
 from onnx_light import Evaluator
 from onnx_light.cases.axes import parse_axes
 from onnx_light.cases.builtin import builtin_cases
+from onnx_light.cases.known_failures import read_known_failures
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.selection import select_cases
 from onnx_light.cases.tensors import compare_outputs, input_shapes
@@ -44,6 +45,13 @@ def test_there_is_a_case_for_each_point_whatever_the_order_of_the_flags():
     assert input_shapes(load_case(cases[2])) == [{"a": [8, 3], "b": [3, 8], "c": [8]}]
     assert len(select("M=1,2,3", "N=4,5").cases) == 6
     assert select("M=2").listing()[0]["dims"] == {"M": 2, "N": 512, "K": 512}
+
+
+def test_a_known_failure_names_a_case_at_all_its_points_or_at_one(tmp_path):
+    (tmp_path / "known").write_text(f"^{GEMM}$  all\nM=2  one\n")
+    families = {ref.name: ref.family for ref in select("M=1,2").cases}
+    every, one = read_known_failures(tmp_path / "known", families)
+    assert (every.cases, one.cases) == (tuple(families), (f"{GEMM}[M=2]",))
 
 
 def test_a_model_keeps_its_name_at_one_point_and_its_data_in_a_sweep(tmp_path):

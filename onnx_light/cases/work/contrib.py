@@ -30,6 +30,7 @@ STANDARD_FORMS = {
     "FusedGemm": StandardForm("Gemm", [0, 1]),
     "MatMulIntegerToFloat": StandardForm("MatMul", [0, 1]),
     "QGemm": StandardForm("Gemm", [0, 3]),
+    "NhwcMaxPool": StandardForm("MaxPool", [0]),
     "QLinearAdd": StandardForm("Add", [0, 3]),
     "QLinearAveragePool": StandardForm("AveragePool", [0]),
     "QLinearConcat": StandardForm("Concat", range(2, 3000, 3)),
@@ -46,6 +47,7 @@ TYPE_SOURCES = {
     "GatherBlockQuantized": [2],
     "MatMulIntegerToFloat": [2],
     "QAttention": [2],
+    "QEmbedLayerNormalization": [8],
     "QGemm": [8, 1],
     "QLinearConcat": [1],
     "QLinearWhere": [1],
@@ -103,6 +105,10 @@ def _fused_product(node: onnx.NodeProto, inputs: Shapes) -> Shapes:
     return {0: (*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])}
 
 
+def _packed_product(node: onnx.NodeProto, inputs: Shapes) -> Shapes:
+    return {0: (*inputs[0][:-1], attribute(node, "N"))}
+
+
 def _gathered_blocks(node: onnx.NodeProto, inputs: Shapes) -> Shapes:
     table, axis = list(inputs[0]), attribute(node, "gather_axis", 0) % len(inputs[0])
     # Bytes may each hold several codes; then the scales have more blocks than the bytes fill.
@@ -123,6 +129,7 @@ def _unchanged(node: onnx.NodeProto, inputs: Shapes) -> Shapes:
 
 
 _SHAPE_KEEPERS = (
+    "GatedAdd GatedRMSNorm MRotaryEmbedding "
     "BiasGelu BiasSoftmax FastGelu Gelu QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QuickGelu "
     "RotaryEmbedding SimplifiedLayerNormalization SkipLayerNormalization "
     "SkipSimplifiedLayerNormalization LayerNormalization"
@@ -135,5 +142,8 @@ OUTPUT_SHAPES: dict[str, _Rule] = {
     "EmbedLayerNormalization": _embedded,
     "FusedMatMul": _fused_product,
     "GatherBlockQuantized": _gathered_blocks,
-    "MatMulNBits": lambda node, inputs: {0: (*inputs[0][:-1], attribute(node, "N"))},
+    "MatMulBnb4": _packed_product,
+    "MatMulNBits": _packed_product,
+    "QEmbedLayerNormalization": _embedded,
+    "TransposeMatMul": _fused_product,
 }

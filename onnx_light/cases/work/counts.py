@@ -18,7 +18,7 @@ __all__ = ["Work", "case_work", "flops_by_output"]
 _READ_IN_PART = {
     **dict.fromkeys(("CenterCropPad", "Compress", "Slice"), (0,)),
     **dict.fromkeys(("Gather", "GatherElements", "GatherND"), (0,)),
-    "EmbedLayerNormalization": (2, 3, 4),
+    **dict.fromkeys(("EmbedLayerNormalization", "QEmbedLayerNormalization"), (2, 3, 4)),
     "GatherBlockQuantized": (0, 2, 3),
     "GroupQueryAttention": (7, 8),
     "RotaryEmbedding": (1, 2, 3),

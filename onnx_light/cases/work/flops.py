@@ -22,7 +22,7 @@ _MOVES = (
     "Dropout Expand EyeLike Flatten Gather GatherElements GatherND Identity OneHot Pad Range "
     "Reshape ReverseSequence ScatterElements ScatterND Shape Size Slice SpaceToDepth Split Squeeze "
     "TensorScatter Tile Transpose Trilu Unsqueeze Where ArrayFeatureExtractor ZipMap QLinearConcat "
-    "QLinearWhere ConcatFromSequence SequenceAt SplitToSequence"
+    "QLinearWhere ConcatFromSequence SequenceAt SplitToSequence Imputer Scatter"
 )
 # Operations for each element of the first output.
 _PER_OUTPUT = {
@@ -34,19 +34,20 @@ _PER_OUTPUT = {
     "QLinearMul QLinearSigmoid QuickGelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh "
     "Softplus Softsign Sqrt Sub Swish Tan Tanh ThresholdedRelu Xor Binarizer",
     2: "BatchNormalization BiasGelu DequantizeLinear GatherBlockQuantized GeGLU QuantizeLinear "
-    "Scaler SwiGLU",
-    3: "LpNormalization Normalizer RotaryEmbedding",
+    "GatedAdd Scaler SwiGLU",
+    3: "LpNormalization MRotaryEmbedding Normalizer RotaryEmbedding",
     4: "DynamicQuantizeLinear RMSNormalization SimplifiedLayerNormalization",
     5: "LogSoftmax MeanVarianceNormalization QLinearSoftmax SkipSimplifiedLayerNormalization "
     "Softmax",
+    6: "GatedRMSNorm",
     7: "GroupNormalization InstanceNormalization LayerNormalization",
     8: "SkipLayerNormalization",
-    9: "EmbedLayerNormalization",
+    9: "EmbedLayerNormalization QEmbedLayerNormalization",
 }
 # Operations for each element of the first input.
 _PER_INPUT = {
     1: "ArgMax ArgMin GlobalAveragePool GlobalMaxPool QLinearGlobalAveragePool ReduceLogSum "
-    "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum",
+    "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum QLinearReduceMean",
     2: "GlobalLpPool ReduceL1 ReduceL2 ReduceLogSumExp ReduceSumSquare",
 }
 
@@ -146,11 +147,11 @@ _RULES: dict[str, _Rule] = {
     **_all("Max Mean Min Sum", _variadic),
     **_all("Gemm GroupedMatMul MatMul MatMulInteger QLinearMatMul", _product),
     **_all("DynamicQuantizeMatMul FusedGemm FusedMatMul MatMulIntegerToFloat", _product),
-    **_all("MatMulNBits QGemm", _product),
+    **_all("MatMulBnb4 MatMulNBits QGemm TransposeMatMul", _product),
     **_all("Conv ConvInteger ConvTranspose DeformConv FusedConv QLinearConv", _convolution),
-    **_all("AveragePool LpPool MaxPool QLinearAveragePool", _pooling),
+    **_all("AveragePool LpPool MaxPool NhwcMaxPool QLinearAveragePool", _pooling),
     **_all("Resize Upsample", _resize),
-    **_all("GRU LSTM RNN", _recurrent),
+    **_all("DynamicQuantizeLSTM GRU LSTM RNN", _recurrent),
     **_all("Attention FlexAttention GroupQueryAttention MultiHeadAttention QAttention", _attention),
     **_all("LinearClassifier LinearRegressor", _linear_model),
     "Einsum": _einsum,

@@ -170,15 +170,18 @@ class Trace:
         }
 
     def _as_standard(self, node: onnx.NodeProto) -> Shape:
-        if attribute(node, "channels_last"):
-            raise LookupError
         op_type, positions = STANDARD_FORMS[node.op_type]
         names = [name for index, name in enumerate(node.input) if index in positions]
         standard = helper.make_node(op_type, names, ["y"])
         allowed = onnx.defs.get_schema(op_type, self._opsets[""]).attributes
         standard.attribute.extend(each for each in node.attribute if each.name in allowed)
         inputs = {name: Known(self.known[name].shape, TensorProto.FLOAT) for name in names}
-        return self._inferred(standard, "", inputs)["y"].shape
+        if not (attribute(node, "channels_last") or node.op_type.startswith("Nhwc")):
+            return self._inferred(standard, "", inputs)["y"].shape
+        batch, *sides, channels = inputs[names[0]].shape
+        inputs[names[0]] = Known((batch, channels, *sides), TensorProto.FLOAT)
+        batch, channels, *sides = self._inferred(standard, "", inputs)["y"].shape
+        return batch, *sides, channels
 
 
 def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
