@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from onnx_light import Evaluator, run_backend
+from onnx_light import run_backend
+from onnx_light.adapters import native, onnxruntime
 from onnx_light.cases.builtin.models import node_model
-from onnx_light.runtime.peer import OnnxruntimeSession
+from onnx_light.runtime.portable import portable
 
 THREADS = (1, 2)
 ROUNDS = 5
@@ -60,7 +61,7 @@ def latency(runtime: Any, feeds: dict[str, np.ndarray]) -> float:
     samples: list[float] = []
     while len(samples) < 4 or sum(samples) < SECONDS_PER_ROUND:
         start = time.perf_counter()
-        runtime.run(None, feeds)
+        runtime.run(feeds)
         samples.append(time.perf_counter() - start)
     return median(samples[1:])
 
@@ -70,11 +71,14 @@ def compare(work: Work) -> str:
     opset = 23 if op_type == "Attention" else None
     model = node_model(op_type, inputs, attributes, constants=tuple(constants), opset=opset)
     feeds = {each.name: inputs[each.name] for each in model.graph.input}
-    ours, theirs = (make(model, 1).run(None, feeds)[0] for make in (Evaluator, OnnxruntimeSession))
+    file = portable(model, feeds).SerializeToString()
+    ours = native.open(model, 1, {}).run(feeds)[0]
+    theirs = onnxruntime.open(file, 1, {}).run(feeds)[0]
     # A session lives only while it is timed, because its idle threads spin.
     ratios = [
         median(
-            latency(OnnxruntimeSession(model, n), feeds) / latency(Evaluator(model, n), feeds)
+            latency(onnxruntime.open(file, n, {}), feeds)
+            / latency(native.open(model, n, {}), feeds)
             for _ in range(ROUNDS)
         )
         for n in THREADS

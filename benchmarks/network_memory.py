@@ -11,11 +11,11 @@ from pathlib import Path
 
 from targets import show
 
-from onnx_light import Evaluator
+from onnx_light.adapters import native, onnxruntime
 from onnx_light.cases.builtin.families.networks import NETWORKS, load_network
-from onnx_light.runtime.peer import OnnxruntimeSession, import_onnxruntime
+from onnx_light.runtime.portable import portable
 
-SIDES = {"native": Evaluator, "onnxruntime": OnnxruntimeSession}
+SIDES = {"native": native, "onnxruntime": onnxruntime}
 
 
 def megabytes(field: str) -> float:
@@ -24,13 +24,14 @@ def megabytes(field: str) -> float:
 
 
 def measure_here(side: str, network: str, threads: int) -> float:
-    if side == "onnxruntime":
-        import_onnxruntime()
+    # This imports the runtime, which is not the model's memory.
+    SIDES[side].version()
     before = megabytes("VmRSS")
     model, feeds = load_network(network)
-    session = SIDES[side](model, threads)
+    source = model if side == "native" else portable(model, feeds).SerializeToString()
+    session = SIDES[side].open(source, threads, {})
     for _ in range(3):
-        session.run(None, feeds)
+        session.run(feeds)
     return megabytes("VmHWM") - before
 
 

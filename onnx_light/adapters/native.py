@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from importlib import metadata
@@ -45,6 +46,21 @@ class Session:
 
     def parallel_tasks(self) -> int:
         return self._evaluator.plan.counters().tasks
+
+    def profile(self, feeds: dict[str, Any], iterations: int, folder: str) -> list[dict[str, Any]]:
+        if not hasattr(self._evaluator.plan, "time_steps"):
+            raise RuntimeError("this build has no profiler.")
+        return [
+            {
+                "nodes": step.nodes,
+                "op": step.op_type,
+                "implementation": step.implementation,
+                "seconds": step.seconds,
+                "input_shapes": [each.shape for each in step.input_types],
+                "output_shapes": [each.shape for each in step.output_types],
+            }
+            for step in self._evaluator.plan.time_steps(feeds, iterations, math.inf)
+        ]
 
 
 def open(

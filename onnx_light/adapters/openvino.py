@@ -85,7 +85,7 @@ class Session:
         }
         return [
             {
-                "names": [*sources.get(each.node_name, "").split(","), each.node_name],
+                "names": sources.get(each.node_name, "").split(","),
                 "op": each.node_type,
                 "implementation": each.exec_type,
                 "seconds": max(0.0, float(seconds[index])),

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from statistics import median
 
@@ -24,6 +24,7 @@ from onnx_light.measure.job import Job
 from onnx_light.measure.journal import Entry, Journal, Phase
 from onnx_light.measure.lifetime import cores_in_use, spread_threads
 from onnx_light.measure.noise import NoiseWatch
+from onnx_light.measure.profiles import describe_steps, profile_iterations
 from onnx_light.measure.timing import Budget, take_turns
 from onnx_light.records.task import Measurement, Trial
 from onnx_light.runtime.registry import resolve_isa
@@ -160,7 +161,8 @@ class Phases:
             elif contender.trial.cell.set_index:
                 against = judge(case, contender.bench.outputs(), open_model, baseline())
                 # To agree with the same runtime proves nothing; to differ from it does.
-                verdict = against if against.verified is False else verdict
+                if against.verified is False:
+                    verdict = replace(against, against=runtime.label)
             elif self.task.compares_runtimes:
                 with self.job.outputs_file(runtime.label).open("wb") as file:
                     send(file, contender.bench.outputs())
@@ -175,8 +177,17 @@ class Phases:
                 if contender.trial.cell.round == 0:
                     work = case_work(case, None if has_expected else contender.bench.outputs())
                     measurement.flops, measurement.bytes, measurement.items = work
+                if self.task.profile:
+                    self._profile(case, contender)
         except Exception as error:
             measurement.warnings.append(f"No profile: {describe_error(error, self.phase)[1]}")
+
+    def _profile(self, case: Case, contender: _Contender) -> None:
+        measurement = contender.measurement
+        iterations = profile_iterations(median(measurement.iteration_seconds))
+        if (steps := contender.bench.profile(iterations, str(self.job.folder))) is None:
+            raise RuntimeError("its adapter has no profile().")
+        measurement.profile = describe_steps(case, steps)
 
     def _model_to_return(self, case: Case) -> bytes | None:
         subject = self.measurements[0]

@@ -13,6 +13,9 @@ __all__ = ["count_grid_tasks", "grid_tasks", "make_task"]
 
 _Item = TypeVar("_Item")
 
+# Enough for a median of each step.
+_PROFILED_ROUNDS = 3
+
 
 def make_task(
     plan: RunPlan,
@@ -43,7 +46,9 @@ def make_task(
         interleaved=interleaved,
         lineup=tuple(runtimes),
         time_python_call=not all(runtime.is_ours for runtime in plan.runtimes),
-        profile=plan.options.profile and cells[0].stage == "grid",
+        profile=plan.options.profile
+        and cells[0].stage == "grid"
+        and cells[0].round < _PROFILED_ROUNDS,
         cold_cache=plan.options.cold_cache,
     )
 

@@ -57,7 +57,7 @@ def parse_runtime(text: str) -> Runtime:
 def _parse(text: str, on_farm: bool) -> tuple[str | None, Runtime]:
     """The label that was given, and the runtime under its default one."""
     # An interpreter's path may hold any of the separators.
-    is_path = "/" in text and not text.endswith(".py") and os.path.exists(_absolute(text))
+    is_path = "/" in text and not text.lower().endswith(".py") and os.path.exists(_absolute(text))
     head, *settings = [text] if is_path else re.split(r",(?=[^,]*=)", text.strip().rstrip(","))
     parts = _HEAD.fullmatch(head.strip())
     assert parts

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from onnx_light import Evaluator
-from onnx_light.cases.axes import parse_axes
+from onnx_light.cases.axes import parse_dims
 from onnx_light.cases.builtin import builtin_cases
 from onnx_light.cases.known_failures import read_known_failures
 from onnx_light.cases.loading import load_case
@@ -18,7 +18,7 @@ GEMM = "test_cc_gemm_benchmark"
 
 
 def select(*dims, regex=f"^{GEMM}$", **query):
-    return select_cases(CaseQuery(regex=regex, mode="benchmark", dims=dims, **query))
+    return select_cases(CaseQuery(regex=regex, mode="benchmark", dims=parse_dims(dims), **query))
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def select(*dims, regex=f"^{GEMM}$", **query):
     ],
 )
 def test_values_are_lists_and_ranges(text, values):
-    assert parse_axes([f"n={text}"])[0].values == values
+    assert parse_dims([f"n={text}"]) == parse_dims({"n": values}) == {"n": values}
 
 
 def test_there_is_a_case_for_each_point_whatever_the_order_of_the_flags():

@@ -10,13 +10,14 @@ from collections import defaultdict
 import numpy as np
 from onnx.reference import ReferenceEvaluator
 
+from onnx_light.adapters import onnxruntime
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.selection import select_cases
 from onnx_light.cases.tensors import compare_outputs
 from onnx_light.errors import UnsupportedError
 from onnx_light.records.run import CaseQuery
-from onnx_light.runtime.peer import OnnxruntimeSession, import_onnxruntime
 from onnx_light.runtime.plan import Plan
+from onnx_light.verification.oracle import open_plain_oracle
 from support.kernels import eager_tuning
 from support.mutations import mutate, original
 
@@ -43,7 +44,7 @@ def agreed_outputs(mutant):
     if mutant.extreme or not all(np.isfinite(x).all() for x in floats):
         return None
     try:
-        first = OnnxruntimeSession(mutant.model(), 1).run(None, mutant.feeds)
+        first = open_plain_oracle(mutant.model())(mutant.feeds)
         second = ReferenceEvaluator(mutant.model()).run(None, mutant.feeds)
     except Exception:
         return None
@@ -90,7 +91,8 @@ def test_no_mutant_crashes_hangs_or_contradicts_both_oracles():
         for name, originals in originals_by_operator().items()
         for seed in range(MUTANTS_PER_OPERATOR)
     ]
-    import_onnxruntime()
+    # Imported once, before the forks.
+    onnxruntime.version()
     forking = multiprocessing.get_context("fork")
     stages = np.frombuffer(forking.RawArray("b", len(mutants)), np.int8)
     # A child ends at the first failure, and onnxruntime itself crashes on some mutants.

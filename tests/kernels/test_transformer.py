@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from onnx import helper
@@ -6,8 +8,8 @@ from onnx.reference import ReferenceEvaluator
 from onnx_light import Evaluator
 from onnx_light.cases.builtin.families.transformer import encode, encoder
 from onnx_light.cases.builtin.models import graph_model
-from onnx_light.runtime.peer import OnnxruntimeSession
 from onnx_light.runtime.plan import Plan
+from onnx_light.verification.oracle import open_plain_oracle
 from support.kernels import check_model
 
 SIZES = {"layers": 2, "heads": 4}
@@ -17,7 +19,8 @@ def test_one_evaluator_serves_an_encoder_at_every_batch_size_and_length():
     rng = np.random.default_rng(0)
     model, values = encoder(rng, width=32, batch=1, tokens=4, **SIZES)
     weights = list(values.values())[2:]
-    ours, oracles = Evaluator(model, 2), [OnnxruntimeSession(model, 1), ReferenceEvaluator(model)]
+    ours = Evaluator(model, 2)
+    oracles = [open_plain_oracle(model), partial(ReferenceEvaluator(model).run, None)]
     for batch, tokens in [(1, 1), (3, 17), (1, 130), (2, 5), (3, 17)]:
         mask = (np.arange(tokens) < rng.integers(1, tokens + 1, (batch, 1))).astype(np.float32)
         x = rng.standard_normal((batch, tokens, 32), np.float32)
@@ -25,7 +28,7 @@ def test_one_evaluator_serves_an_encoder_at_every_batch_size_and_length():
         (y,) = ours.run(None, feeds)
         for expected in [
             encode(x, mask, *weights, **SIZES),
-            *(o.run(None, feeds)[0] for o in oracles),
+            *(oracle(feeds)[0] for oracle in oracles),
         ]:
             np.testing.assert_allclose(y, expected, rtol=1e-4, atol=2e-5)
 

@@ -1,13 +1,15 @@
 """Checking one node against the oracles, on every instruction set and with threads."""
 
+from functools import partial
+
 import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from onnx_light.cases.builtin.models import node_model
 from onnx_light.cases.tensors import compare_outputs
-from onnx_light.runtime.peer import OnnxruntimeSession
 from onnx_light.runtime.plan import Plan
 from onnx_light.runtime.registry import available_isas, tuning_schemas
+from onnx_light.verification.oracle import open_plain_oracle
 
 
 def eager_tuning(kernels):
@@ -43,9 +45,13 @@ def check_node(op_type, inputs, attributes=None, *, expected="reference", **opti
 def check_model(model, feeds, *, expected="reference", rtol=1e-4, atol=1e-6):
     if isinstance(expected, str):
         by_reference = {"reference": True, "onnxruntime": False}[expected]
-        oracle = ReferenceEvaluator(model) if by_reference else OnnxruntimeSession(model, 1)
+        oracle = (
+            partial(ReferenceEvaluator(model).run, None)
+            if by_reference
+            else open_plain_oracle(model)
+        )
         with np.errstate(all="ignore"):
-            expected = oracle.run(None, feeds)
+            expected = oracle(feeds)
     expected = [np.asarray(each) if isinstance(each, np.generic) else each for each in expected]
     tuning = None
     for isa, threads in [*((isa, 1) for isa in available_isas()), (None, 3)]:

@@ -109,3 +109,13 @@ def test_an_interrupted_confirmation_resumes_without_measuring_anything_twice(tm
     farm.interrupt_after = None
     assert farm.sweep(tmp_path).tuning_comparison.verdict == "faster"
     assert len(farm.tasks) == len({task.id for task in farm.tasks}) == 2 + 8
+
+
+@pytest.mark.parametrize("status", ["mismatch", "crashed"])
+def test_a_failure_that_only_confirmation_sees_fails_the_run(tmp_path, status):
+    def timing(cell):
+        return (status if cell.stage == "confirm" else 0.001) if cell.set_index else 0.002
+
+    report = FakeFarm(timing).sweep(tmp_path)
+    assert report.counts == {"completed": 2} and report.tuning_comparison.verdict == "inconclusive"
+    assert report.exit_code == 1 and f"a again ended in {status}" in report.problems[0]

@@ -1,7 +1,8 @@
 """Operations, bytes and items of a whole case, and of each of its nodes."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import onnx
@@ -12,8 +13,9 @@ from onnx_light.cases.weights import element_bits
 from onnx_light.cases.work.flops import node_flops
 from onnx_light.cases.work.tracing import Known, Trace, known_of
 
-__all__ = ["Work", "case_work", "flops_by_output"]
+__all__ = ["Work", "case_work", "step_work"]
 
+_VIEWS = ("Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsqueeze")
 # By operator, the inputs of which it reads no more elements than it writes.
 _READ_IN_PART = {
     **dict.fromkeys(("CenterCropPad", "Compress", "Slice"), (0,)),
@@ -45,10 +47,35 @@ def case_work(case: Case, outputs: Sequence[Sequence[Value] | None] | None = Non
     return Work(*(_total(work[field] for work in works) for field in range(len(Work._fields))))
 
 
-def flops_by_output(model: onnx.ModelProto, feeds: Mapping[str, Value]) -> dict[str, int | None]:
-    """Each node's operations, under the name of its first output."""
-    trace = Trace(model, feeds)
-    return {next(filter(None, node.output), ""): _flops(node, trace) for node in trace.nodes}
+def step_work(
+    trace: Trace, steps: Sequence[Sequence[onnx.NodeProto]]
+) -> Iterator[tuple[int | None, int | None]]:
+    """The operations and bytes of each group of nodes, if nothing inside it goes to memory."""
+    readers = Counter(name for node in trace.nodes for name in node.input)
+    quantised = {n.output[0]: n.input[0] for n in trace.nodes if n.op_type == "DequantizeLinear"}
+    for nodes in steps:
+        inside = Counter(name for node in nodes for name in node.input)
+        made = {name for node in nodes for name in node.output if name}
+        sizes = {
+            name: _bytes(trace.known.get(name))
+            for name in made & trace.varying
+            if not 0 < readers[name] == inside[name]
+        }
+        for node in nodes:
+            for index, name in enumerate(node.input):
+                if name and name not in made:
+                    stored = name if name in trace.varying else quantised.get(name, name)
+                    sizes[name] = _bytes_of_input(trace, node, index, stored)
+        moves = any(node.op_type not in _VIEWS for node in nodes)
+        flops = _total(_flops(node, trace) for node in nodes)
+        yield (flops, _total(sizes.values()) if moves else 0) if nodes else (None, None)
+
+
+def _bytes_of_input(trace: Trace, node: onnx.NodeProto, index: int, name: str) -> int | None:
+    if index not in _READ_IN_PART.get(node.op_type, ()):
+        return _bytes(trace.known.get(name))
+    (shape,) = trace.shapes(node.output[:1])
+    return None if shape is None else _bytes(trace.known.get(name), math.prod(shape))
 
 
 def _total(counts: Iterable[int | None]) -> int | None:
@@ -101,10 +128,8 @@ def _bytes_read(trace: Trace, feeds: Mapping[str, Value]) -> list[int | None]:
         for index, name in enumerate(node.input):
             if node.op_type in ("Shape", "Size") or not (name in feeds or name in trace.weights):
                 continue
-            size = _size(feeds[name]) if name in feeds else _bytes(trace.known.get(name))
-            if index in _READ_IN_PART.get(node.op_type, ()):
-                (shape,) = trace.shapes(node.output[:1])
-                size = None if shape is None else _bytes(trace.known.get(name), math.prod(shape))
+            is_other = name in feeds and name not in trace.known
+            size = _size(feeds[name]) if is_other else _bytes_of_input(trace, node, index, name)
             reads.setdefault(name, []).append(size)
     return [
         None if None in sizes else max(filter(None, sizes), default=0) for sizes in reads.values()

@@ -1,0 +1,29 @@
+import sys
+
+from support.cli import run_cli, run_json
+from support.own_cases import save_model, unary_model
+
+ENGINE = """
+import numpy as np
+from types import SimpleNamespace
+
+def open(model, threads, options):
+    return SimpleNamespace(run=lambda feeds: [np.abs(feeds["x"])])
+"""
+
+
+def test_peers_adapters_and_named_environments_work_on_a_farm(farm, sandbox):
+    (sandbox / "engine.py").write_text(ENGINE)
+    save_model(unary_model(), sandbox / "bare.onnx")
+    farm.start("--allow-plugins", "--env", f"old={sys.executable}")
+    flags = ("--cases", "bare.onnx", "--rounds", 1, "--runtime", "onnxruntime@old")
+    tuning = ("--parameter", "allow_spinning=0", "--no-confirm")
+    report = run_json(*farm.backend(*flags, *tuning, "--against", "engine.py", "--profile"))
+    assert [(r["runtime"], r["parameters"], r["verified_against"]) for r in report["cases"]] == [
+        ("onnxruntime", {"allow_spinning": 1}, "engine"),
+        ("engine", {}, "onnxruntime"),
+        ("onnxruntime", {"allow_spinning": 0}, None),
+    ]
+    assert report["cases"][0]["profile"] and report["runtimes"][0]["version"]
+    refused = run_cli(*farm.backend(*flags, "--against", "openvino@new"), expect=4)
+    assert "no environment 'new' (it has old)" in " ".join(refused.stderr.split())
