@@ -17,10 +17,6 @@ __all__ = ["doubts", "gated"]
 _CROWD = 8
 
 
-def rounds_needed(cases: int) -> int:
-    return FEWEST_ROUNDS
-
-
 def gated(comparison: Comparison, unchecked: Sequence[str] = ()) -> Comparison:
     """With the gate's outcome, if one was asked for. `unchecked` are gaps found beforehand."""
     threshold = comparison.threshold_percent

@@ -83,11 +83,12 @@ def compare_runtimes(
         )
         for cpu in report.cpus
     ]
-    builds = report.versions
+    # The report's `build` is that of this installation, and neither side need be it.
+    builds = {each.label: each.version for each in report.runtimes}
     a, b = (_side(Source(report, label), report.cpus, label) for label in (reference, subject))
     heading = Comparison(
-        a=replace(a, build=builds.get(f"{reference}.build", builds.get("other.build"))),
-        b=b,
+        a=replace(a, build=_build(builds.get(reference)) or report.versions.get("other.build")),
+        b=replace(b, build=_build(builds.get(subject)) or b.build),
         paired=True,
         threshold_percent=threshold_percent,
     )
@@ -113,6 +114,11 @@ def _side(source: Source, cpus: list[CpuDescriptor], runtime: str) -> Side:
         cpus=cpus,
         runtime=runtime,
     )
+
+
+def _build(version: str | None) -> str | None:
+    """Our own versions end in `+` and the hash of the kernels' source."""
+    return version and version.rpartition("+")[2]
 
 
 def _extended(rows: dict[str, Row], further: _Further) -> dict[str, Row]:

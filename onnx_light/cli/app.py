@@ -5,10 +5,12 @@ from typing import Annotated, Any
 import typer
 
 from onnx_light.cli.backend import backend
+from onnx_light.cli.bisect import bisect
 from onnx_light.cli.compare import compare
 from onnx_light.cli.console import print_text
 from onnx_light.cli.corpus import corpus
 from onnx_light.cli.diagnose import diagnose
+from onnx_light.cli.history import history
 from onnx_light.cli.kernel import kernel
 from onnx_light.cli.repeats import refuse_repeats
 from onnx_light.cli.report import report
@@ -72,6 +74,8 @@ app.command(rich_help_panel="Measure")(runtimes)
 app.command(rich_help_panel="Results")(runs)
 app.command(rich_help_panel="Results")(report)
 app.command(rich_help_panel="Results")(compare)
+app.command(rich_help_panel="Results")(history)
+app.command(rich_help_panel="Results")(bisect)
 app.command(rich_help_panel="Farm")(worker)
 app.command(rich_help_panel="Farm")(workers)
 app.add_typer(corpus, name="corpus", rich_help_panel="Cases")

@@ -1,12 +1,12 @@
 """`onnx-light compare`."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from onnx_light.cli.options import Json, Outputs
+from onnx_light.cli.percentages import percentage
 from onnx_light.errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def compare(
         float | None,
         typer.Option(
             metavar="PCT",
+            callback=percentage,
             help="Exit 1 if a case is more than PCT% slower in B, has vanished or has stopped "
             "completing, and 5 if that cannot be ruled out. Both runs need --rounds 5 or more.",
             rich_help_panel="Pass or fail",
@@ -50,11 +51,6 @@ def compare(
     from onnx_light.reports.outputs import check_outputs, outputs_of
     from onnx_light.sweep.stored import source_files
 
-    if fail_on_regression is not None and not 0 <= fail_on_regression < math.inf:
-        raise UsageError(
-            f"--fail-on-regression is a percentage of 0 or more, such as 5; "
-            f"not {fail_on_regression:g}."
-        )
     outputs = outputs_of(output)
     check_outputs(outputs, source_files(_split(a)[0], _split(b)[0]))
     deliver(compare_runs(_open(a), _open(b), fail_on_regression), outputs, as_json)

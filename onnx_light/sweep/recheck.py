@@ -50,7 +50,7 @@ def recheck_suspects(collector: Collector) -> None:
         suspects = _affordable(undecided, prices, left)
         left -= sum(prices[key] for key in sorted(suspects))
         # A cleared case that looks changed gets its verdict too, while time is plentiful.
-        unclear = [c for c in cases if c.settled and _looks_changed(c) and _key(c) not in suspects]
+        unclear = [c for c in cases if _looks_changed(c, done) and _key(c) not in suspects]
         extras = _affordable(unclear, prices, left - budget / 2)
         left -= sum(prices[key] for key in sorted(extras))
         suspects |= extras
@@ -69,8 +69,12 @@ def _is_change(case: CaseChange) -> bool:
     return case.verdict in ("faster", "slower")
 
 
-def _looks_changed(case: CaseChange) -> bool:
-    return case.verdict == "inconclusive" and abs(log(case.ratio)) > NOISE_FLOOR / 2
+def _looks_changed(case: CaseChange, done: int) -> bool:
+    if case.verdict != "inconclusive" or not case.settled or not case.interval:
+        return False
+    margin = log(case.interval[1] / case.interval[0]) / 2
+    # The interval of the planned rounds alone is wide, and they are cheap to follow up.
+    return abs(log(case.ratio)) > max(NOISE_FLOOR / 2, margin * (0.6 if done else 0.2))
 
 
 def _round_seconds(report: Report, labels: Sequence[str]) -> dict[_Key, float]:

@@ -94,6 +94,12 @@ def test_a_quiet_machine_measures_again_only_what_looks_changed():
     assert {cell.case for cell in run.stored} == {"case_0"}
 
 
+def test_a_lenient_gate_does_not_chase_noise():
+    runs = [Run(seed, {}, noise=(0.1, 0.1), threshold=200) for seed in range(5)]
+    assert [run.gate().exit_code for run in runs] == [0] * 5
+    assert sum(len(run.stored) for run in runs) < 5 * 100
+
+
 def test_bad_luck_in_all_planned_rounds_is_no_regression():
     run = Run(0, {"case_0": 1.3}, noise=(0.002, 0.004), disturbed=0)
     run.slowdowns = {}

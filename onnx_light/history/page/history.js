@@ -1,0 +1,170 @@
+"use strict";
+
+const { runs, series } = JSON.parse(document.getElementById("data").textContent);
+const PAGE = 60;
+const [WIDTH, HEIGHT, MARGIN] = [1000, 100, 7];
+// The least span of a chart, so that a steady case looks steady.
+const LEAST_SPAN = Math.log(1.2);
+const $ = (selector) => document.querySelector(selector);
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+function shape(tag, attributes) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  return made;
+}
+
+function formatTime(seconds) {
+  const units = [[1e-9, "ns"], [1e-6, "µs"], [1e-3, "ms"]];
+  const [scale, unit] = units.find(([size]) => seconds < 999.5 * size) ?? [1, "s"];
+  const value = seconds / scale;
+  return `${value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${unit}`;
+}
+
+// A run that did not complete has its status in place of a time.
+const isTime = (value) => typeof value === "number";
+const reading = (value) => (isTime(value) ? formatTime(value) : value);
+const points = (one) => one.values.map((value, at) => [one.runs?.[at] ?? one.first + at, value]);
+const day = (run) => runs[run].started.slice(0, 10);
+
+// A few outliers are drawn on the edge, rather than flatten everything else.
+function timeScale(one) {
+  const logs = one.values.filter(isTime).map(Math.log).sort((a, b) => a - b);
+  if (!logs.length) return null;
+  const skip = Math.floor(logs.length / 25);
+  const kept = [logs[skip], logs.at(-1 - skip), ...one.changes.flatMap((c) => c.levels.map(Math.log))];
+  const last = one.values.findLast(isTime);
+  const [low, high] = [Math.min(...kept, Math.log(last)), Math.max(...kept, Math.log(last))];
+  const room = Math.max((high - low) * 0.2, (LEAST_SPAN - high + low) / 2);
+  return [low - room, high + room];
+}
+
+function drawChart(holder, one) {
+  const all = points(one);
+  const [first, last] = [all[0][0], runs.length - 1];
+  const scale = timeScale(one);
+  const x = (run) => (MARGIN + ((run - first) / Math.max(last - first, 1)) * (WIDTH - 2 * MARGIN)).toFixed(1);
+  const y = (time) => {
+    const share = (Math.log(time) - scale[0]) / (scale[1] - scale[0]);
+    return (HEIGHT * (1 - Math.min(Math.max(share, 0.01), 0.99))).toFixed(1);
+  };
+  const svg = shape("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none" });
+  const path = (className, d) => svg.appendChild(shape("path", { class: className, d }));
+  const timed = all.filter(([, value]) => isTime(value)).map(([run, time]) => `${x(run)} ${y(time)}`);
+  if (timed.length) path("runs", `M${timed.join("L")}`);
+  path("dots", timed.map((at) => `M${at}h0`).join(""));
+  const failed = all.filter(([, value]) => !isTime(value));
+  path("failures bad", failed.map(([run]) => `M${x(run)} ${HEIGHT}v-12`).join(""));
+  for (const { run, previous, end, from, to, levels, tone } of one.changes) {
+    path(`cut ${tone}`, `M${x(Math.max(run - 0.5, first))} 0V${HEIGHT}`);
+    if (!levels.length) continue;
+    const [before, after] = levels.map(y);
+    const [start, stop] = end > run ? [previous, end] : [run - 0.5, run - 0.5];
+    path(`level ${tone}`, `M${x(from)} ${before}H${x(start)}L${x(stop)} ${after}H${x(to)}`);
+  }
+  const cursor = path("cursor", "");
+  const labels = (...texts) => texts.map((text) => element("span", "", text));
+  const times = scale ? labels(...scale.map((end) => formatTime(Math.exp(end))).reverse()) : [];
+  const days = element("span", "days", ...labels(day(first), day(last)));
+  holder.replaceChildren(element("span", "times", ...times), svg, days);
+  svg.onpointermove = (event) => {
+    const box = svg.getBoundingClientRect();
+    const at = ((event.clientX - box.left) / box.width) * WIDTH;
+    const [run, value] = all.reduce((a, b) => (Math.abs(x(b[0]) - at) < Math.abs(x(a[0]) - at) ? b : a));
+    cursor.setAttribute("d", `M${x(run)} 0V${HEIGHT}`);
+    days.classList.add("reading");
+    days.textContent = [day(run), runs[run].commit.slice(0, 8), reading(value)].filter(Boolean).join(" · ");
+  };
+  svg.onpointerleave = () => {
+    cursor.setAttribute("d", "");
+    days.classList.remove("reading");
+    days.replaceChildren(...labels(day(first), day(last)));
+  };
+}
+
+function openSeries(one) {
+  $("dialog h2").textContent = one.title;
+  $("dialog p").textContent = one.details;
+  drawChart($("dialog .chart"), one);
+  const rows = points(one).reverse().map(([run, value]) => {
+    const change = one.changes.find((each) => each.run === run);
+    return element(
+      "tr", change ? "changed" : "",
+      element("td", "text", runs[run].started.slice(0, 16).replace("T", " ")),
+      element("td", "text", element("code", "", runs[run].id)),
+      element("td", "text", element("code", "", runs[run].commit.slice(0, 12))),
+      element("td", isTime(value) ? "number" : "number bad", reading(value)),
+      element("td", change?.tone ?? "", change?.text ?? ""),
+    );
+  });
+  $("dialog tbody").replaceChildren(...rows);
+  $("dialog").showModal();
+  $("dialog .tall").scrollTop = 0;
+  $("dialog .changed")?.scrollIntoView({ block: "center" });
+}
+
+function attachChart(button, one) {
+  drawChart(button, one);
+  button.onclick = () => openSeries(one);
+  return button;
+}
+
+function card(one) {
+  const button = attachChart(element("button", "chart"), one);
+  button.ariaLabel = `Open ${one.title}`;
+  const latest = one.values.at(-1);
+  const figure = element("span", isTime(latest) ? "" : "bad", reading(latest));
+  return element("article", "", element("header", "", element("span", "name", one.title), figure), button);
+}
+
+function offerMore(button, left) {
+  button.hidden = left <= 0;
+  button.textContent = `Show more (${left.toLocaleString("en")} left)`;
+}
+
+function showChanges(count) {
+  const articles = [...document.querySelectorAll("#changes article")];
+  for (const article of articles.slice(0, count)) {
+    const button = article.querySelector(".chart");
+    if (!button.firstChild) attachChart(button, series[button.dataset.series]);
+    article.hidden = false;
+  }
+  offerMore($("#more-changes"), articles.length - count);
+  $("#more-changes").onclick = () => showChanges(count + PAGE);
+}
+
+const searchable = series.map((one) =>
+  [one.title, one.details, ...one.changes.map((c) => `${runs[c.run].id} ${runs[c.end].commit}`)]
+    .join(" ").toLowerCase());
+
+function showSeries() {
+  const words = $("#filter").value.toLowerCase().split(/\s+/);
+  const found = series.filter((one, at) =>
+    (one.changes.length || !$("#changed").checked) && words.every((word) => searchable[at].includes(word)));
+  const cards = $("#cards");
+  const extend = () => {
+    cards.append(...found.slice(cards.children.length, cards.children.length + PAGE).map(card));
+    offerMore($("#more-series"), found.length - cards.children.length);
+  };
+  cards.replaceChildren();
+  extend();
+  $("#more-series").onclick = extend;
+  $("#extent").textContent = `${found.length.toLocaleString("en")} of ${series.length.toLocaleString("en")}`;
+}
+
+// The search lives in the address, so that it survives tomorrow's reload and can be passed on.
+$("#filter").value = new URLSearchParams(location.hash.slice(1)).get("q") ?? "";
+$("#filter").oninput = () => {
+  history.replaceState(null, "", `#${new URLSearchParams({ q: $("#filter").value })}`);
+  showSeries();
+};
+$("#changed").onchange = showSeries;
+$("dialog").onclick = (event) => event.target === $("dialog") && $("dialog").close();
+if ($("#changes")) showChanges(document.querySelectorAll("#changes article:not([hidden])").length);
+showSeries();
