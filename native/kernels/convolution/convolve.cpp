@@ -111,6 +111,5 @@ void share_out(const NodeScope& scope, int64_t count, double work,
                          FunctionRef<Matrix<T>(int64_t)>, const Epilogue<T>&, T*)
 OL_INSTANTIATE(float);
 OL_INSTANTIATE(double);
-OL_INSTANTIATE(Int16Pair);
 
 }  // namespace onnx_light

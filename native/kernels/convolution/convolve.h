@@ -1,4 +1,4 @@
-// Convolution as a matrix product, for float, double and Int16Pair.
+// Convolution as a matrix product, for float and double.
 #pragma once
 
 #include "kernels/convolution/window.h"

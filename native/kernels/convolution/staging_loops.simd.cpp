@@ -159,7 +159,6 @@ void filter_plane(const StagedLayout& layout, const T* staged, const PlaneFilter
   template void pack_patches(const StagedLayout&, const T*, const PatchBlock&, T*)
 OL_INSTANTIATE(float);
 OL_INSTANTIATE(double);
-OL_INSTANTIATE(int32_t);
 template void filter_plane(const StagedLayout&, const float*, const PlaneFilter<float>&, float*);
 template void filter_plane(const StagedLayout&, const double*, const PlaneFilter<double>&, double*);
 

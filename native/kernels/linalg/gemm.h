@@ -1,5 +1,5 @@
 // The matrix product under Gemm, MatMul, convolution, attention and the recurrent operators.
-// T is float, double, int64_t or Int16Pair.
+// T is float, double or int64_t.
 //
 //   Product<float> product{.m = m, .n = n, .k = k, .a = {a, k}, .b = {b, n}, .c = c, .c_stride =
 //   n}; product.epilogue.row_bias = bias; gemm(ctx, product, GemmTuning::of(ctx));

@@ -65,7 +65,7 @@ struct RegisterTile {
     OL_UNROLL for (int i = 0; i < Rows; ++i) {
       const T* base = i < 3 ? upper : lower;  // Inside the subscript, GCC's UBSan miscompiles it.
       const Vec<T> a = splat(base[i % 3 * a_row]);
-      OL_UNROLL for (int v = 0; v < Vectors; ++v) sums[i][v] = multiply_add(a, row[v], sums[i][v]);
+      OL_UNROLL for (int v = 0; v < Vectors; ++v) sums[i][v] = fma(a, row[v], sums[i][v]);
     }
   }
 
@@ -200,7 +200,7 @@ template <class T, int Few>
     OL_UNROLL for (int i = 0; i < Few; ++i) left[i] = read(few + i * d.few_stride);
     OL_UNROLL for (int j = 0; j < kDotsAtOnce; ++j) {
       const Vec<T> right = read(many[j]);
-      OL_UNROLL for (int i = 0; i < Few; ++i) sums[i][j] = multiply_add(left[i], right, sums[i][j]);
+      OL_UNROLL for (int i = 0; i < Few; ++i) sums[i][j] = fma(left[i], right, sums[i][j]);
     }
   };
   const int64_t whole = d.depth - d.depth % kLanes<T>;
@@ -313,9 +313,5 @@ const GemmLoops<T>& gemm_loops() {
 
 template const GemmLoops<float>& gemm_loops();
 template const GemmLoops<double>& gemm_loops();
-template const GemmLoops<Int16Pair>& gemm_loops();
-#if OL_VECTOR_BYTES > 16
-template const GemmLoops<ByteQuad>& gemm_loops();
-#endif
 
 }  // namespace onnx_light::OL_ISA

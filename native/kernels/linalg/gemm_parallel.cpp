@@ -152,9 +152,5 @@ void gemm(const NodeScope& scope, const Product<T>& product, const GemmTuning& t
 OL_INSTANTIATE(float);
 OL_INSTANTIATE(double);
 OL_INSTANTIATE(int64_t);
-OL_INSTANTIATE(Int16Pair);
-#if defined(__x86_64__)
-OL_INSTANTIATE(ByteQuad);
-#endif
 
 }  // namespace onnx_light

@@ -7,13 +7,6 @@
 
 namespace onnx_light {
 
-// An element type of the product. In A and B it holds two int16 values
-// that are neighbours along k; in C it is a plain int32. integer_gemm.h builds on it.
-using Int16Pair = int32_t;
-// Another, beyond the baseline of x86 only: four UINT8 in A, four INT8 in B, the bits of an int32
-// in C. Two neighbouring products must add up within int16, which byte_product.h sees to.
-using ByteQuad = uint32_t;
-
 // Element (i, j) is data[i * row_stride + j * column_stride], unless pack_a or pack_b made it.
 template <class T>
 struct Matrix {

@@ -17,10 +17,6 @@ template <class T>
 const GemmLoops<T>& loops_for(Isa isa) {
   if constexpr (std::is_same_v<T, int64_t>) {
     return kInt64Loops;
-#if defined(__x86_64__)
-  } else if constexpr (std::is_same_v<T, ByteQuad>) {
-    return isa == Isa::Avx512 ? avx512::gemm_loops<T>() : avx2::gemm_loops<T>();
-#endif
   } else {
     return OL_SIMD(isa, gemm_loops<T>)();
   }
@@ -324,9 +320,5 @@ Matrix<T> pack_b(Isa isa, const Matrix<T>& b, int64_t k, int64_t n, T* target) {
 OL_INSTANTIATE(float);
 OL_INSTANTIATE(double);
 OL_INSTANTIATE(int64_t);
-OL_INSTANTIATE(Int16Pair);
-#if defined(__x86_64__)
-OL_INSTANTIATE(ByteQuad);
-#endif
 
 }  // namespace onnx_light

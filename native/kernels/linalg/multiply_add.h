@@ -45,46 +45,4 @@ OL_INLINE V multiply_pairs(V a, V b) {
 #endif
 }
 
-// Each lane holds four bytes, unsigned in `a` and signed in `b`. Their products are added in pairs,
-// which saturate at int16, and then those two.
-template <class V>
-OL_INLINE V multiply_quads(V a, V b) {
-#if defined(__AVX2__)
-  const V ones = V{} + 0x10001;
-  if constexpr (sizeof(V) == 32) {
-    using Chars = Vec<char, 32>;
-    return multiply_pairs(
-        bit_cast<V>(__builtin_ia32_pmaddubsw256(bit_cast<Chars>(a), bit_cast<Chars>(b))), ones);
-  } else {
-#if defined(__AVX512BW__)
-    return multiply_pairs(
-        bit_cast<V>(_mm512_maddubs_epi16(bit_cast<__m512i>(a), bit_cast<__m512i>(b))), ones);
-#else
-    return concatenate(multiply_quads(low_half(a), low_half(b)),
-                       multiply_quads(high_half(a), high_half(b)));
-#endif
-  }
-#else
-  static_assert(sizeof(a) + sizeof(b) == 0, "this instruction set has no such product");
-  return a;
-#endif
-}
-
-template <class V>
-OL_INLINE V multiply_add(V a, V b, V sum) {
-  if constexpr (std::is_integral_v<Lane<V>>) {
-    if constexpr (std::is_signed_v<Lane<V>>) {
-      sum += multiply_pairs(a, b);
-    } else {
-      sum += multiply_quads(a, b);
-    }
-#if defined(__x86_64__) && (OL_VECTOR_BYTES < 64 || defined(__AVX512F__))
-    asm("" : "+v"(sum));  // Integer sums may be reordered, and GCC then spills the products.
-#endif
-    return sum;
-  } else {
-    return fma(a, b, sum);
-  }
-}
-
 }  // namespace onnx_light::OL_ISA
