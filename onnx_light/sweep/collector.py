@@ -26,6 +26,8 @@ class Collector:
         self._dispatcher = Dispatcher(client, self.warn, self.plan.targets)
         self._observer = observer
         self._saved_models = set(store.models())
+        # Peers' rows that no further round could complete, and that may each cost a time limit.
+        self._given_up: set[Cell] = set()
 
     def measure(self, tasks: Mapping[str, Iterable[Task]], total: int, label: str) -> None:
         """Run, on each descriptor, those of its tasks that are not stored yet."""
@@ -34,6 +36,7 @@ class Collector:
         try:
             for results in self._dispatcher.run(missing):
                 self._keep(results)
+                self._give_up_on_peers(results)
                 failed = sum(_failed(result, self.plan.subject) for result in results)
                 self._observer.advance(measured=len(results), failed=failed)
         finally:
@@ -55,14 +58,13 @@ class Collector:
 
     def _missing(self, tasks: Iterable[Task]) -> Iterator[Task]:
         for task in tasks:
-            cell = task.trials[0].cell
-            # A task's measurements are stored together, so its first speaks for all.
+            cell = next(t.cell for t in task.trials if t.cell.runtime == self.plan.subject)
+            # A task's measurements are stored together, so one speaks for all.
             if self._store.has(cell):
                 self._observer.advance(skipped=1)
-            elif self._wants_model(cell):
-                yield msgspec.structs.replace(task, return_model=True)
-            else:
-                yield task
+                continue
+            trials = tuple(trial for trial in task.trials if _row(trial.cell) not in self._given_up)
+            yield msgspec.structs.replace(task, trials=trials, return_model=self._wants_model(cell))
 
     def _wants_model(self, cell: Cell) -> bool:
         saving = self.plan.options.save_models is not None
@@ -75,6 +77,14 @@ class Collector:
                 self._save_model(cell.case, result.model)
         self._store.add(m for result in results for m in result.measurements)
 
+    def _give_up_on_peers(self, results: list[TaskResult]) -> None:
+        self._given_up.update(
+            _row(each.cell)
+            for result in results
+            for each in result.measurements
+            if each.cell.runtime != self.plan.subject and each.status in ("timeout", "unsupported")
+        )
+
     def _save_model(self, case: str, model: bytes) -> None:
         path = Path(self.plan.options.save_models or "", model_file_name(case))
         try:
@@ -85,6 +95,10 @@ class Collector:
             return
         self._store.add_model(case, path)
         self._saved_models.add(case)
+
+
+def _row(cell: Cell) -> Cell:
+    return msgspec.structs.replace(cell, round=0)
 
 
 def _failed(result: TaskResult, subject: str) -> bool:
