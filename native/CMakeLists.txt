@@ -42,7 +42,7 @@ function(optimize target level)
   target_compile_options(${target} PRIVATE ${level})
 endfunction()
 
-file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS core/*.cpp kernels/*.cpp)
+file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS core/*.cpp graph/*.cpp kernels/*.cpp plan/*.cpp)
 set(simd_sources ${plain_sources})
 list(FILTER simd_sources INCLUDE REGEX "\\.simd\\.cpp$")
 list(FILTER plain_sources EXCLUDE REGEX "\\.simd\\.cpp$")

@@ -24,7 +24,7 @@ __all__ = [
     "supports_device",
 ]
 
-_EVALUATOR_OPTIONS = ("threads", "isa", "tuning")
+_EVALUATOR_OPTIONS = ("threads", "isa", "tuning", "passes")
 
 
 class PreparedModel(BackendRep):
@@ -49,7 +49,7 @@ class PreparedModel(BackendRep):
 
 
 class OnnxLightBackend(Backend):
-    """`threads`, `isa` and `tuning` among the keywords go to the Evaluator."""
+    """`threads`, `isa`, `tuning` and `passes` among the keywords go to the Evaluator."""
 
     @classmethod
     def supports_device(cls, device: str) -> bool:

@@ -1,6 +1,5 @@
 #include "bindings/feeds.h"
 
-#include "bindings/model_builder.h"
 #include "core/convert.h"
 #include "core/error.h"
 
@@ -35,7 +34,7 @@ Tensor read_plain(py::handle object, DType type) {
   return result;
 }
 
-Tensor read_tensor(const StaticType& declared, py::handle object, std::vector<py::object>& owners) {
+Tensor read_array(const StaticType& declared, py::handle object, std::vector<py::object>& owners) {
   OL_CHECK(!object.is_none(), "expected an array, not None");
   PyObject* raw = object.ptr();
   const bool is_plain =
@@ -52,7 +51,7 @@ Tensor read_tensor(const StaticType& declared, py::handle object, std::vector<py
 
 Value read_value(const InputDeclaration& input, std::string_view containers, py::handle object,
                  std::vector<py::object>& owners) {
-  if (containers.empty()) return read_tensor(input.type, object, owners);
+  if (containers.empty()) return read_array(input.type, object, owners);
   const bool is_list = PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
   if (containers[0] == 'o' || containers[0] == '?') {
     if (object.is_none()) return Value();
@@ -89,12 +88,6 @@ Value read_value(const InputDeclaration& input, std::string_view containers, py:
 }
 
 }  // namespace
-
-InputDeclaration::InputDeclaration(const py::tuple& fields)
-    : name(fields[0]),
-      containers(fields[1].cast<std::string>()),
-      key_type(static_type_from_python(fields[2].cast<int>(), py::none()).element_type),
-      type(static_type_from_python(fields[3].cast<int>(), fields[4])) {}
 
 std::vector<Value> read_feeds(const std::vector<InputDeclaration>& declarations,
                               const py::dict& feeds, std::vector<py::object>& owners) {

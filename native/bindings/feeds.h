@@ -7,9 +7,6 @@
 namespace onnx_light {
 
 struct InputDeclaration {
-  // From (name, containers, key type, element type, shape).
-  explicit InputDeclaration(const py::tuple& fields);
-
   py::str name;
   // From the outside in: 'o' optional, 's' sequence, 'm' map, '?' undeclared; "" for a tensor.
   std::string containers;

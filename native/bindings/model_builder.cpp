@@ -1,6 +1,9 @@
 #include "bindings/model_builder.h"
 
+#include "bindings/descriptions.h"
 #include "core/error.h"
+#include "core/stored_tensor.h"
+#include "graph/inference.h"
 
 namespace onnx_light {
 namespace {
@@ -16,18 +19,25 @@ std::vector<ValueId> ids_from_python(py::handle list) {
   return {ids.begin(), ids.end()};
 }
 
+// `shape` is None, or is negative for each size that is not known.
+StaticType make_static_type(int element_type, py::handle shape) {
+  StaticType type{element_type ? to_dtype(element_type) : DType::Undefined, !shape.is_none(), {}};
+  if (type.has_shape) type.shape = ints_from_python(shape);
+  for (int64_t& size : type.shape) size = std::max<int64_t>(size, -1);
+  return type;
+}
+
 // Except for a tensor, the content is a list, of one item for the scalar kinds.
-Attribute attribute_from_python(const py::tuple& fields) {
+Attribute make_attribute(std::string name, Attribute::Kind kind, py::handle content) {
   using Kind = Attribute::Kind;
   Attribute attribute;
-  attribute.name = fields[0].cast<std::string>();
-  attribute.kind = static_cast<Kind>(fields[1].cast<int>());
-  const py::object content = fields[2];
-  if (attribute.kind == Kind::Tensor) {
+  attribute.name = std::move(name);
+  attribute.kind = kind;
+  if (kind == Kind::Tensor) {
     attribute.tensor = copy_from_python(content);
-  } else if (attribute.kind == Kind::Float || attribute.kind == Kind::Floats) {
+  } else if (kind == Kind::Float || kind == Kind::Floats) {
     for (py::handle item : content) attribute.floats.push_back(item.cast<float>());
-  } else if (attribute.kind == Kind::String || attribute.kind == Kind::Strings) {
+  } else if (kind == Kind::String || kind == Kind::Strings) {
     for (py::handle item : content) attribute.strings.push_back(string_from_python(item));
   } else {
     attribute.ints = ints_from_python(content);
@@ -35,43 +45,112 @@ Attribute attribute_from_python(const py::tuple& fields) {
   return attribute;
 }
 
-Node node_from_python(const py::tuple& fields) {
-  Node node;
-  node.domain = fields[0].cast<std::string>();
-  node.op_type = fields[1].cast<std::string>();
-  node.opset = fields[2].cast<int>();
-  node.label = fields[3].cast<std::string>();
-  node.inputs = ids_from_python(fields[4]);
-  node.outputs = ids_from_python(fields[5]);
-  for (py::handle item : fields[6]) {
-    node.attributes.push_back(attribute_from_python(item.cast<py::tuple>()));
-  }
+// It empties the attributes, as add_graph does the nodes.
+GraphNode make_graph_node(std::string domain, std::string op_type, int opset, std::string label,
+                          int source, py::handle inputs, py::handle outputs,
+                          py::handle attributes) {
+  GraphNode node;
+  static_cast<Node&>(node) = {std::move(domain),
+                              std::move(op_type),
+                              std::move(label),
+                              opset,
+                              ids_from_python(inputs),
+                              ids_from_python(outputs),
+                              {}};
+  node.sources.push_back(source);
+  for (py::handle item : attributes) node.attributes.push_back(std::move(item.cast<Attribute&>()));
   return node;
+}
+
+ValueId add_value(ModelBuilder& builder, std::string name, const StaticType& type) {
+  ValueInfo& info = builder.model.values.emplace_back();
+  info.name = std::move(name);
+  refine(builder.model.symbols, info.type, type);
+  return builder.model.values.size() - 1;
+}
+
+ValueId add_result(ModelBuilder& builder, std::string name) {
+  return add_value(builder, std::move(name), {});
+}
+
+// The element type of each output, or 0.
+py::list infer_outputs(ModelBuilder& builder, const GraphNode& node) {
+  infer(builder.model, node);
+  py::list types;
+  for (ValueId id : node.outputs) {
+    types.append(id == kOmitted ? 0 : static_cast<int>(builder.model.values[id].type.element_type));
+  }
+  return types;
+}
+
+void set_element_type(ModelBuilder& builder, ValueId id, int element_type) {
+  builder.model.values.at(id).type.element_type = to_dtype(element_type);
+}
+
+py::object shape_of(const ModelBuilder& builder, ValueId id) {
+  return describe_types({without_symbols(builder.model, id)})[0]["shape"];
+}
+
+ValueId add_tensor(ModelBuilder& builder, std::string name, const Tensor& tensor) {
+  const ValueId id = add_value(builder, std::move(name), {tensor.dtype(), true, tensor.shape()});
+  builder.model.values[id].is_constant = true;
+  builder.model.values[id].constant = tensor;
+  return id;
+}
+
+ValueId add_constant(ModelBuilder& builder, std::string name, py::handle array) {
+  return add_tensor(builder, std::move(name), copy_from_python(array));
+}
+
+ValueId add_stored_constant(ModelBuilder& builder, std::string name, const StaticType& type,
+                            const std::string& path, int64_t offset, bool maps) {
+  const auto load = maps ? map_tensor : read_tensor;
+  return add_tensor(builder, std::move(name), load(path, offset, type.element_type, type.shape));
+}
+
+int add_graph(ModelBuilder& builder, py::handle inputs, py::handle outputs,
+              py::handle declared_outputs, py::handle nodes) {
+  Graph& graph = builder.model.graphs.emplace_back();
+  graph.inputs = ids_from_python(inputs);
+  graph.result.inputs = ids_from_python(outputs);
+  for (py::handle item : declared_outputs)
+    graph.declared_outputs.push_back(item.cast<StaticType>());
+  for (py::handle item : nodes) graph.nodes.push_back(std::move(item.cast<GraphNode&>()));
+  return builder.model.graphs.size() - 1;
 }
 
 }  // namespace
 
-StaticType static_type_from_python(int element_type, py::handle shape) {
-  return {element_type ? to_dtype(element_type) : DType::Undefined, !shape.is_none(),
-          shape.is_none() ? Shape() : ints_from_python(shape)};
-}
-
-ValueId ModelBuilder::add_value(const std::string& name, int element_type, py::handle shape) {
-  model.values.push_back({name, static_type_from_python(element_type, shape), false, {}});
-  return model.values.size() - 1;
-}
-
-ValueId ModelBuilder::add_constant(const std::string& name, py::handle array) {
-  const Tensor tensor = copy_from_python(array);
-  model.values.push_back({name, {tensor.dtype(), true, tensor.shape()}, true, tensor});
-  return model.values.size() - 1;
-}
-
-int ModelBuilder::add_graph(py::handle inputs, py::handle outputs, py::handle nodes) {
-  Graph graph{ids_from_python(inputs), ids_from_python(outputs), {}};
-  for (py::handle item : nodes) graph.nodes.push_back(node_from_python(item.cast<py::tuple>()));
-  model.graphs.push_back(std::move(graph));
-  return model.graphs.size() - 1;
+void bind_model_builder(py::module_& module) {
+  using namespace py::literals;
+  using Kind = Attribute::Kind;
+  py::enum_<Kind>(module, "AttributeKind", py::module_local())
+      .value("INT", Kind::Int)
+      .value("FLOAT", Kind::Float)
+      .value("STRING", Kind::String)
+      .value("TENSOR", Kind::Tensor)
+      .value("GRAPH", Kind::Graph)
+      .value("INTS", Kind::Ints)
+      .value("FLOATS", Kind::Floats)
+      .value("STRINGS", Kind::Strings);
+  py::class_<StaticType>(module, "StaticType", py::module_local())
+      .def(py::init(&make_static_type), "element_type"_a, "shape"_a);
+  py::class_<Attribute>(module, "Attribute", py::module_local())
+      .def(py::init(&make_attribute), "name"_a, "kind"_a, "content"_a);
+  py::class_<GraphNode>(module, "Node", py::module_local())
+      .def(py::init(&make_graph_node), "domain"_a, "op_type"_a, "opset"_a, "label"_a, "source"_a,
+           "inputs"_a, "outputs"_a, "attributes"_a);
+  py::class_<ModelBuilder>(module, "ModelBuilder", py::module_local())
+      .def(py::init<>())
+      .def("add_input", add_value, "name"_a, "type"_a)
+      .def("add_result", add_result, "name"_a)
+      .def("infer", infer_outputs, "node"_a)
+      .def("set_element_type", set_element_type, "id"_a, "element_type"_a)
+      .def("shape_of", shape_of, "id"_a)
+      .def("add_constant", add_constant, "name"_a, "array"_a)
+      .def("add_stored_constant", add_stored_constant, "name"_a, "type"_a, "path"_a, "offset"_a,
+           "maps"_a)
+      .def("add_graph", add_graph, "inputs"_a, "outputs"_a, "declared_outputs"_a, "nodes"_a);
 }
 
 }  // namespace onnx_light

@@ -1,6 +1,7 @@
 # Hashes the native source into OUTPUT. onnx_light/runtime/build.py computes the same hash.
-file(GLOB_RECURSE files RELATIVE ${SOURCE_DIR} ${SOURCE_DIR}/bindings/* ${SOURCE_DIR}/cmake/*
-     ${SOURCE_DIR}/core/* ${SOURCE_DIR}/kernels/* ${SOURCE_DIR}/simd/*)
+set(folders bindings cmake core graph kernels plan simd)
+list(TRANSFORM folders REPLACE ".+" "${SOURCE_DIR}/\\0/*")
+file(GLOB_RECURSE files RELATIVE ${SOURCE_DIR} ${folders})
 list(FILTER files INCLUDE REGEX "/[^./][^/]*\\.(cpp|h|inc|cmake)$")
 list(APPEND files CMakeLists.txt)
 list(SORT files)

@@ -155,11 +155,12 @@ Buffer* acquire_buffer(int64_t bytes) {
 void retain(Buffer* buffer) { __atomic_add_fetch(&buffer->references, 1, __ATOMIC_RELAXED); }
 
 bool is_unique(const Buffer* buffer) {
-  return __atomic_load_n(&buffer->references, __ATOMIC_ACQUIRE) == 1;
+  return !buffer->dispose && __atomic_load_n(&buffer->references, __ATOMIC_ACQUIRE) == 1;
 }
 
 void release(Buffer* buffer) {
   if (__atomic_sub_fetch(&buffer->references, 1, __ATOMIC_ACQ_REL) > 0) return;
+  if (buffer->dispose) return buffer->dispose(buffer);
   while (buffer->strings > 0) {
     static_cast<std::string*>(buffer->data)[--buffer->strings].~basic_string();
   }

@@ -12,6 +12,8 @@ struct Buffer {
   int64_t strings;  // How many std::string objects live in `data`.
   Buffer* next;     // While cached: the next one of its size class.
   uint64_t released_at;
+  // For memory that is not the pool's, and is never written to: called with its last reference.
+  void (*dispose)(Buffer*) = nullptr;
 };
 
 Buffer* acquire_buffer(int64_t bytes);  // Uninitialised, with one reference.

@@ -28,8 +28,8 @@ const StaticType& output_type(const Subgraph& graph, int index) {
   return operand(graph.outputs, index).type;
 }
 
-const Node& NodeScope::node() const { return step_.node; }
-int NodeScope::opset() const { return step_.node.opset; }
+const Node& NodeScope::node() const { return *step_.node; }
+int NodeScope::opset() const { return step_.node->opset; }
 Isa NodeScope::isa() const { return environment_.isa; }
 int NodeScope::threads() const { return environment_.threads; }
 int NodeScope::input_count() const { return step_.inputs.size(); }
@@ -81,14 +81,14 @@ void NodeScope::parallel_for(int64_t count, int64_t elements_each,
 
 void NodeScope::parallel_tasks(int64_t tasks, FunctionRef<void(int64_t, int)> body) const {
   if (threads() > 1 && tasks > 1) {
-    environment_.counters.parallel_regions.fetch_add(1, std::memory_order_relaxed);
-    environment_.counters.tasks.fetch_add(tasks, std::memory_order_relaxed);
+    environment_.counters->parallel_regions.fetch_add(1, std::memory_order_relaxed);
+    environment_.counters->tasks.fetch_add(tasks, std::memory_order_relaxed);
   }
   run_on_pool(threads(), tasks, body);
 }
 
 void NodeScope::count_tiles(int64_t count) const {
-  environment_.counters.tiles.fetch_add(count, std::memory_order_relaxed);
+  environment_.counters->tiles.fetch_add(count, std::memory_order_relaxed);
 }
 
 Tensor NodeScope::cast(const Tensor& tensor, DType type) const {

@@ -12,16 +12,17 @@ struct Step;
 struct Subgraph;
 struct Environment;
 
-// What is known of a value before any run.
+// What is certain of a value before any run. It follows from the inputs' declarations, which every
+// feed is checked against; the shapes that a model declares for other values play no part.
 struct StaticType {
   DType element_type = DType::Undefined;
   bool has_shape = false;
-  Shape shape;  // -1 for a dimension that is not known.
+  Shape shape;  // Negative for a size that is not known; kernels see -1.
 };
 
 int input_count(const Subgraph& graph);
 int output_count(const Subgraph& graph);
-const StaticType& output_type(const Subgraph& graph, int index);
+const StaticType& output_type(const Subgraph& graph, int index);  // As declared, so unchecked.
 
 class NodeScope {
  public:

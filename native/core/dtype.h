@@ -74,6 +74,8 @@ inline constexpr TypeSet kFloats = kHalves | DType::Float | DType::Double;
 inline constexpr TypeSet kSigned = DType::Int8 | DType::Int16 | DType::Int32 | DType::Int64;
 inline constexpr TypeSet kUnsigned = DType::UInt8 | DType::UInt16 | DType::UInt32 | DType::UInt64;
 inline constexpr TypeSet kIntegers = kSigned | kUnsigned;
+inline constexpr TypeSet kWideIntegers =
+    DType::Int32 | DType::Int64 | DType::UInt32 | DType::UInt64;
 inline constexpr TypeSet kNumbers = kFloats | kIntegers;
 inline constexpr TypeSet kFloat8s =
     DType::Float8E4M3FN | DType::Float8E4M3FNUZ | DType::Float8E5M2 | DType::Float8E5M2FNUZ;

@@ -22,6 +22,10 @@ Attribute& replace(Node& node, std::string_view name, Kind kind) {
 
 }  // namespace
 
+bool Node::is(std::string_view op, std::string_view of_domain) const {
+  return op_type == op && domain == of_domain;
+}
+
 bool Node::has(std::string_view name) const {
   for (const Attribute& attribute : attributes) {
     if (attribute.name == name) return true;

@@ -50,7 +50,12 @@ struct Node {
   const Attribute* find(std::string_view name, Attribute::Kind kind) const;
   const Attribute& require(std::string_view name, Attribute::Kind kind) const;
 
-  // For rewrite passes.
+  // kOmitted past the end.
+  ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kOmitted; }
+  ValueId output(size_t index) const { return index < outputs.size() ? outputs[index] : kOmitted; }
+  bool is(std::string_view op, std::string_view of_domain = "") const;
+
+  // For passes.
   void set_int(std::string_view name, int64_t value);
   void set_float(std::string_view name, float value);
   void set_string(std::string_view name, std::string_view value);

@@ -1,5 +1,7 @@
 #include "core/registry.h"
 
+#include <unordered_map>
+
 #include "core/error.h"
 
 namespace onnx_light {
@@ -10,13 +12,23 @@ std::vector<const KernelDef*>& registry() {
   return *kernels;
 }
 
+std::unordered_multimap<std::string_view, const KernelDef*>& by_operator() {
+  static auto* kernels = new std::unordered_multimap<std::string_view, const KernelDef*>;
+  return *kernels;
+}
+
 }  // namespace
 
 KernelDef::KernelDef(const char* op_type, int first_opset, int last_opset)
-    : op_type(op_type), first_opset(first_opset), last_opset(last_opset) {}
+    : id{"", op_type}, first_opset(first_opset), last_opset(last_opset) {}
 
 KernelDef& KernelDef::domain(const char* name) {
-  domain_name = name;
+  id.domain = name;
+  return *this;
+}
+
+KernelDef& KernelDef::tuned_as(const char* op_type, const char* domain) {
+  tuned_like = {domain, op_type};
   return *this;
 }
 
@@ -44,7 +56,7 @@ KernelDef& KernelDef::parallel(int64_t minimum_elements) {
 }
 
 KernelDef& KernelDef::tunable(const TuningParameter& parameter) {
-  OL_CHECK(parameter_count < kMaxParameters, op_type, " declares too many tuning parameters");
+  OL_CHECK(parameter_count < kMaxParameters, id.op_type, " declares too many tuning parameters");
   if (std::string_view(parameter.name) == kMinimumElements)
     minimum_elements_index = parameter_count;
   parameters[parameter_count] = parameter;
@@ -55,7 +67,7 @@ KernelDef& KernelDef::tunable(const TuningParameter& parameter) {
 
 KernelDef& KernelDef::default_for(TypeSet types, const char* parameter, int64_t value) {
   const int index = parameter_index(parameter);
-  OL_CHECK(index >= 0, op_type, " must declare ", parameter, " before changing its default");
+  OL_CHECK(index >= 0, id.op_type, " must declare ", parameter, " before changing its default");
   for (int type = 0; type < kDTypeCount; ++type) {
     if (types.contains(DType(type))) defaults[type][index] = value;
   }
@@ -84,17 +96,20 @@ int KernelDef::parameter_index(std::string_view name) const {
   return -1;
 }
 
-bool register_kernel(const KernelDef& definition) {
-  registry().push_back(new KernelDef(definition));
+bool register_kernel(const KernelDef& definition, const char* source) {
+  auto* kept = new KernelDef(definition);
+  kept->source = source;
+  registry().push_back(kept);
+  by_operator().emplace(definition.id.op_type, kept);
   return true;
 }
 
 const std::vector<const KernelDef*>& registered_kernels() { return registry(); }
 
-const KernelDef* find_kernel(std::string_view domain, std::string_view op_type, int opset) {
-  for (const KernelDef* kernel : registry()) {
-    if (op_type == kernel->op_type && domain == kernel->domain_name &&
-        kernel->first_opset <= opset && opset <= kernel->last_opset) {
+const KernelDef* find_kernel(const KernelId& id, int opset) {
+  for (auto [entry, end] = by_operator().equal_range(id.op_type); entry != end; ++entry) {
+    const KernelDef* kernel = entry->second;
+    if (kernel->id == id && kernel->first_opset <= opset && opset <= kernel->last_opset) {
       return kernel;
     }
   }

@@ -15,6 +15,19 @@ class Setup;
 // The newest version of ai.onnx whose operators the kernels were checked against.
 inline constexpr int kLatestOpset = 29;
 
+// The domain of operators that only passes create.
+inline constexpr const char* kInternalDomain = "onnx_light";
+inline constexpr const char* kBuiltIn = "portable";
+
+// What a kernel is found and tuned by.
+struct KernelId {
+  std::string_view domain;  // "" for ai.onnx.
+  std::string_view op_type;
+  std::string_view implementation = kBuiltIn;
+
+  bool operator==(const KernelId&) const = default;
+};
+
 struct TuningParameter {
   const char* name;
   int64_t default_value, minimum, maximum;
@@ -26,13 +39,15 @@ inline constexpr int64_t kDefaultMinimumElements = 65536;
 
 class KernelDef {
  public:
-  static constexpr int kMaxParameters = 8;
+  static constexpr int kMaxParameters = 12;
   static constexpr int kKeyedByOutput = -1;
 
   // For opsets first..last of the operator's domain. Ranges of one operator must not overlap, and
   // must declare the same tuning parameters.
   KernelDef(const char* op_type, int first_opset, int last_opset = kLatestOpset);
   KernelDef& domain(const char* name);
+  // For a fused form of an operator: it takes that one's tuning values, and counts as its use.
+  KernelDef& tuned_as(const char* op_type, const char* domain = "");
 
   // One element type keys a kernel: it is checked against types(), and selects the tuning values.
   // It is that of input 0 (of its tensors, for a sequence), unless one of these two says otherwise.
@@ -61,9 +76,10 @@ class KernelDef {
 
   int parameter_index(std::string_view name) const;  // -1 if there is none.
 
-  const char* op_type;
-  const char* domain_name = "";
-  const char* implementation = "portable";
+  const KernelId& tuning_id() const { return tuned_like.op_type.empty() ? id : tuned_like; }
+
+  KernelId id, tuned_like;
+  const char* source = "";  // The file that registers it.
   int first_opset, last_opset;
   int key_input = 0;
   TypeSet accepted;
@@ -78,9 +94,9 @@ class KernelDef {
   Kernel* (*factory)(Setup&) = nullptr;
 };
 
-bool register_kernel(const KernelDef& definition);
+bool register_kernel(const KernelDef& definition, const char* source);
 const std::vector<const KernelDef*>& registered_kernels();
-const KernelDef* find_kernel(std::string_view domain, std::string_view op_type, int opset);
+const KernelDef* find_kernel(const KernelId& id, int opset);  // Null if there is none.
 
 #define OL_JOIN_TOKENS(a, b) a##b
 #define OL_UNIQUE_NAME(prefix, number) OL_JOIN_TOKENS(prefix, number)
@@ -88,6 +104,6 @@ const KernelDef* find_kernel(std::string_view domain, std::string_view op_type, 
 // OL_REGISTER(KernelDef("Abs", 6).types(kNumbers).parallel().run(abs));
 #define OL_REGISTER(...)                                                        \
   [[maybe_unused]] static const bool OL_UNIQUE_NAME(registered_, __COUNTER__) = \
-      ::onnx_light::register_kernel(__VA_ARGS__)
+      ::onnx_light::register_kernel(__VA_ARGS__, __FILE__)
 
 }  // namespace onnx_light

@@ -3,6 +3,8 @@
 namespace onnx_light {
 namespace {
 
+thread_local StepObserver* current_observer = nullptr;
+
 DType find_key_type(const Step& step, const Value* frame) {
   const int index = step.state->definition->key_input;
   if (index < 0 || index >= std::ssize(step.inputs) ||
@@ -48,6 +50,9 @@ Frame::Frame(int64_t count) : count_(count), memory_(count) {
 
 Frame::~Frame() { std::destroy_n(data(), count_); }
 
+StepObserver::StepObserver() { current_observer = this; }
+StepObserver::~StepObserver() { current_observer = nullptr; }
+
 void require_accepted(const Step& step, DType key_type) {
   if (key_type == DType::Undefined || step.state->definition->accepted.contains(key_type)) return;
   unsupported("no kernel for type ", key_type);
@@ -55,7 +60,7 @@ void require_accepted(const Step& step, DType key_type) {
 
 DType run_step(const Environment& environment, const Step& step, Value* frame) {
   const DType key_type = find_key_type(step, frame);
-  naming_node(step.node, [&] {
+  naming_node(*step.node, [&] {
     require_accepted(step, key_type);
     const DType wide = step.state->definition->widened[static_cast<int>(key_type)];
     if (wide != DType::Undefined) return invoke_widened(environment, step, key_type, wide, frame);
@@ -73,8 +78,11 @@ void run_graph(const Environment& environment, const Subgraph& graph, Value* fra
     frame[graph.inputs[i].slot] = std::move(inputs[i]);
     inputs[i].reset();
   }
+  StepObserver* const observer = current_observer;
   for (const Step& step : graph.steps) {
+    if (observer) observer->before(step, frame);
     record_execution(*step.state, run_step(environment, step, frame));
+    if (observer) observer->after(step, frame);
     for (int slot : step.released_slots) frame[slot].reset();
   }
   outputs.resize(graph.outputs.size());

@@ -12,7 +12,7 @@ namespace onnx_light {
 
 // One kernel within one plan.
 struct KernelState {
-  const KernelDef* definition;
+  const KernelDef* definition = nullptr;
   int64_t tuning[kDTypeCount][KernelDef::kMaxParameters];
   uint32_t planned_types = 0;
   std::atomic<uint32_t> executed_types{0};
@@ -26,6 +26,7 @@ struct Operand {
   int slot = 0;
   Value constant;
   StaticType type;
+  ValueId id = kOmitted;
 
   const Value& in(const Value* frame) const {
     return source == Source::Slot ? frame[slot] : constant;
@@ -33,12 +34,13 @@ struct Operand {
 };
 
 struct Step {
-  Node node;
+  std::shared_ptr<const Node> node;
   KernelState* state = nullptr;
-  std::unique_ptr<Kernel> kernel;  // Null for a plain function.
+  std::shared_ptr<const Kernel> kernel;  // Null for a plain function.
   DType static_key_type = DType::Undefined;
   std::vector<Operand> inputs, outputs;
   std::vector<int> released_slots;
+  std::vector<int> sources;  // The model's nodes that it stands for.
 };
 
 struct Subgraph {
@@ -55,7 +57,7 @@ struct Environment {
   int threads = 1;
   Isa isa = Isa::Baseline;
   std::vector<Subgraph> graphs;
-  mutable Counters counters;
+  Counters* counters = nullptr;
 };
 
 // `count` values, all none, in memory from the pool.
@@ -81,6 +83,16 @@ void naming_node(const Node& node, Action action) {
     throw;
   }
 }
+
+// While one exists, it is told of each step that its thread runs, those of subgraphs included.
+class StepObserver {
+ public:
+  StepObserver();
+  StepObserver(const StepObserver&) = delete;
+  virtual ~StepObserver();
+  virtual void before(const Step& step, const Value* frame) = 0;
+  virtual void after(const Step& step, const Value* frame) = 0;  // Its values are still there.
+};
 
 void require_accepted(const Step& step, DType key_type);
 // Returns the key type that it ran with.

@@ -76,6 +76,12 @@ Tensor Tensor::borrow(DType type, const Shape& shape, const void* data) {
   return tensor;
 }
 
+Tensor Tensor::adopt(DType type, const Shape& shape, Buffer* buffer) {
+  Tensor tensor = borrow(type, shape, buffer->data);
+  tensor.buffer_ = buffer;
+  return tensor;
+}
+
 int64_t Tensor::dim(int64_t axis) const { return shape_[normalize_axis(axis, rank())]; }
 
 void* Tensor::checked_data(DType expected) const {

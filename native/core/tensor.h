@@ -29,6 +29,8 @@ class Tensor {
   static Tensor from_ints(const Shape& values);  // INT64, of rank 1.
   // Over memory that the caller keeps alive. Never written to.
   static Tensor borrow(DType type, const Shape& shape, const void* data);
+  // Over all of a buffer, whose one reference it takes over.
+  static Tensor adopt(DType type, const Shape& shape, Buffer* buffer);
 
   bool defined() const { return type_ != DType::Undefined; }
   DType dtype() const { return type_; }

@@ -21,6 +21,7 @@ __all__ = [
     "bring_inside",
     "element_bits",
     "external_chunks",
+    "external_span",
     "locate",
     "stored_bytes",
     "tensor_array",
@@ -38,7 +39,7 @@ _allowed: set[Path] = set()
 _mappings: WeakValueDictionary[tuple[int, ...], mmap.mmap] = WeakValueDictionary()
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
     path: Path
     offset: int
     length: int
@@ -106,7 +107,7 @@ def anchor(tensors: Iterable[onnx.TensorProto], owner: Path) -> None:
             tensor.external_data.add(key=key, value=quote(os.fsencode(str(value))))
 
 
-def _span(tensor: onnx.TensorProto) -> _Span:
+def external_span(tensor: onnx.TensorProto) -> Span:
     info = ExternalDataInfo(tensor)
     path = Path(*(os.fsdecode(unquote_to_bytes(part)) for part in (info.basepath, info.location)))
     if path not in _allowed:
@@ -114,12 +115,12 @@ def _span(tensor: onnx.TensorProto) -> _Span:
             f"The data of {tensor.name!r} is in another file. Pass the model's path, "
             "or load it with its external data."
         )
-    return _Span(path, info.offset or 0, stored_bytes(tensor))
+    return Span(path, info.offset or 0, stored_bytes(tensor))
 
 
 def external_chunks(tensor: onnx.TensorProto) -> Iterator[bytes]:
     """An external tensor's bytes. Reading them, unlike mapping, adds nothing to peak memory."""
-    path, offset, length = _span(tensor)
+    path, offset, length = external_span(tensor)
     with path.open("rb") as file:
         file.seek(offset)
         for start in range(0, length, _CHUNK):
@@ -162,7 +163,7 @@ def tensor_array(tensor: onnx.TensorProto) -> np.ndarray:
     """
     if not uses_external_data(tensor):
         return numpy_helper.to_array(tensor)
-    path, offset, length = _span(tensor)
+    path, offset, length = external_span(tensor)
     dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
     if element_bits(tensor.data_type) < 8 or not length:
         data = b"".join(external_chunks(tensor))

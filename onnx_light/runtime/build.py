@@ -9,7 +9,7 @@ from onnx_light.runtime.native import PACKAGE_FOLDER, native
 __all__ = ["build_id", "require_fresh_build", "source_id", "staleness"]
 
 _SOURCE = PACKAGE_FOLDER.parent / "native"
-_FOLDERS = ("bindings", "cmake", "core", "kernels", "simd")
+_FOLDERS = ("bindings", "cmake", "core", "graph", "kernels", "plan", "simd")
 _SUFFIXES = (".cpp", ".h", ".inc", ".cmake")
 
 

@@ -31,7 +31,8 @@ class Evaluator:
     """A model, from a `ModelProto` or a path, on `threads` threads: by default all allowed cores.
 
     `isa` caps the instruction set. `tuning` lies over the values of the tuning cache, as in
-    `{("Gemm", "FLOAT"): {"algorithm.tile_k": 128}}`.
+    `{("Gemm", "FLOAT"): {"algorithm.tile_k": 128}}`. `passes` switches graph passes by name, as in
+    `{"constant_folding": False}`. Without `use_cache`, the tuning cache is not read.
     """
 
     def __init__(
@@ -41,16 +42,19 @@ class Evaluator:
         *,
         isa: str | None = None,
         tuning: Tuning | None = None,
+        passes: Mapping[str, bool] | None = None,
+        use_cache: bool = True,
     ) -> None:
         warn_once_if_stale()
         if not isinstance(model, onnx.ModelProto):
             model = read_model(Path(model))
         threads = len(allowed_cores()) if threads is None else threads
         isa = resolve_isa(isa)
-        active = cached_tuning(describe_cpu(isa, threads)) if os.path.exists(cache_path()) else {}
+        is_cached = use_cache and os.path.exists(cache_path())
+        active = cached_tuning(describe_cpu(isa, threads)) if is_cached else {}
         for key, values in (tuning or {}).items():
             active[key] = {**active.get(key, {}), **values}
-        self.plan = Plan(model, threads=threads, isa=isa, tuning=active)
+        self.plan = Plan(model, threads=threads, isa=isa, tuning=active, passes=passes)
         self.output_names = [output.name for output in model.graph.output]
         self._run = self.plan.run
 

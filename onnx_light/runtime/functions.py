@@ -6,11 +6,23 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, helper
 
-__all__ = ["instantiate", "opsets_of", "standard_function"]
+__all__ = ["domain_of", "instantiate", "model_opsets", "opsets_of", "standard_function"]
+
+
+def domain_of(proto: NodeProto | FunctionProto | onnx.OperatorSetIdProto) -> str:
+    return "" if proto.domain == "ai.onnx" else proto.domain
 
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {"" if each.domain == "ai.onnx" else each.domain: each.version for each in imports}
+    return {domain_of(each): each.version for each in imports}
+
+
+def model_opsets(model: onnx.ModelProto) -> dict[str, int]:
+    """As in onnxruntime, a domain of ONNX's that is not imported is at its newest version."""
+    if model.ir_version in (1, 2) and not model.opset_import:
+        return {}  # From before there were opsets.
+    newest = {domain: last for domain, (_, last) in onnx.defs.C.schema_version_map().items()}
+    return newest | opsets_of(model.opset_import)
 
 
 def standard_function(
@@ -44,24 +56,18 @@ def standard_function(
     return function if function.node else None
 
 
-def instantiate(
-    function: FunctionProto, call: NodeProto, input_types: Sequence[TypeProto]
-) -> GraphProto:
-    """The body as a graph, with the call's attributes. It has only the inputs that are given."""
+def instantiate(function: FunctionProto, call: NodeProto) -> GraphProto:
+    """The body as a graph, with the call's attributes. It reads only the inputs that are given."""
     if len(call.input) > len(function.input) or len(call.output) > len(function.output):
         raise ValueError(f"{call.op_type} has more inputs or outputs than its function.")
-    given = [
-        helper.make_value_info(formal, declared)
-        for formal, actual, declared in zip(function.input, call.input, input_types, strict=False)
-        if actual
-    ]
+    given = {formal for formal, actual in zip(function.input, call.input, strict=False) if actual}
     wanted = [
         formal for formal, actual in zip(function.output, call.output, strict=False) if actual
     ]
     outputs = [helper.make_empty_tensor_value_info(name) for name in wanted]
-    graph = helper.make_graph(function.node, function.name, given, outputs)
+    graph = helper.make_graph(function.node, function.name, [], outputs)
     attributes = {each.name: each for each in (*function.attribute_proto, *call.attribute)}
-    _bind(graph, attributes, omitted=set(function.input) - {each.name for each in given})
+    _bind(graph, attributes, omitted=set(function.input) - given)
     return graph
 
 

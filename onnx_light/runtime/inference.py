@@ -1,42 +1,25 @@
-"""Static types for a graph's values, as far as ONNX can tell them."""
+"""ONNX's word on a node's output types, for the operators that have no native rule."""
 
-import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Sequence
 
 import onnx
-from onnx import FunctionProto, GraphProto, helper
+from onnx import NodeProto, TypeProto, helper
 
-__all__ = ["with_inferred_types"]
-
-# Inference reads the values of shapes and axes, but only the type of a weight.
-_LARGEST_READ = 256
+__all__ = ["infer_types"]
 
 
-def with_inferred_types(
-    graph: GraphProto,
-    opsets: Mapping[str, int],
-    functions: Iterable[FunctionProto],
-    overridden: Collection[str] = (),
-) -> GraphProto:
-    """A copy with `value_info` filled in. It lacks the top level's weights, to save their copy."""
-    declared = {each.name for each in graph.input}
-    light = helper.make_graph(graph.node, "graph", graph.input, graph.output)
-    for tensor in graph.initializer:
-        if math.prod(tensor.dims) <= _LARGEST_READ and tensor.name not in overridden:
-            light.initializer.append(tensor)
-        elif tensor.name not in declared:
-            light.input.append(
-                helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
-            )
-    # Exporters leave stale shapes behind, so of a declaration only the element type is trusted.
-    light.value_info.extend(graph.value_info)
-    for value in (*light.output, *light.value_info):
-        if value.type.HasField("tensor_type"):
-            value.type.tensor_type.ClearField("shape")
-    imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-    model = helper.make_model(light, opset_imports=imports, functions=list(functions))
+def infer_types(
+    node: NodeProto, domain: str, opset: int, inputs: Sequence[TypeProto]
+) -> dict[str, TypeProto]:
+    """By output name; none where ONNX cannot tell. The kernels check what they are really given."""
+    if not onnx.defs.has(node.op_type, opset, domain):
+        return {}
     try:
-        return onnx.shape_inference.infer_shapes(model).graph
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-        # Types only help to plan. The kernels check what they are really given.
-        return light
+        return onnx.shape_inference.infer_node_outputs(
+            onnx.defs.get_schema(node.op_type, opset, domain),
+            node,
+            dict(zip(node.input, inputs, strict=True)),
+            opset_imports=[helper.make_opsetid(domain, opset)],
+        )
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        return {}

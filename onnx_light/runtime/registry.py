@@ -1,7 +1,10 @@
 """The kernels and their tuning schemas, as the C++ registrations declare them."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from typing import Any
+
+from onnx import TensorProto
 
 from onnx_light.cases.protos import kernel_name
 from onnx_light.errors import UsageError
@@ -17,6 +20,7 @@ __all__ = [
     "find_registration",
     "kernel_name",
     "kernels",
+    "pass_names",
     "resolve_isa",
     "tuning_schemas",
 ]
@@ -40,6 +44,9 @@ class TuningSchema:
     implementation: str
     version: int
     parameters: tuple[TuningParameter, ...]
+    domain: str = ""
+    # The C++ file that registers the kernel.
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,11 @@ class Registration:
     # The input whose element type selects the code and the tuning values; -1 for the output.
     key_input: int
 
+    @cached_property
+    def type_numbers(self) -> frozenset[int]:
+        numbers = dict(TensorProto.DataType.items())
+        return frozenset(numbers[name] for name in self.element_types if name in numbers)
+
 
 @dataclass(frozen=True)
 class KernelInfo:
@@ -61,6 +73,7 @@ class KernelInfo:
     op_type: str
     implementation: str
     registrations: tuple[Registration, ...]
+    source: str
 
     @property
     def element_types(self) -> tuple[str, ...]:
@@ -72,6 +85,7 @@ def kernels() -> list[KernelInfo]:
     return list(_kernels_by_operator().values())
 
 
+@cache
 def find_registration(domain: str, op_type: str, opset: int) -> Registration | None:
     kernel = _kernels_by_operator().get((domain, op_type))
     ranges = kernel.registrations if kernel else ()
@@ -82,16 +96,29 @@ def find_registration(domain: str, op_type: str, opset: int) -> Registration | N
 def tuning_schemas() -> list[TuningSchema]:
     """One for each tunable kernel and element type."""
     schemas = {}
-    for op_type, domain, _, _, types, _, implementation, version, parameters in _declarations():
-        name = kernel_name(domain, op_type)
-        for index, element_type in enumerate(types if parameters else ()):
-            of_type = tuple(
-                TuningParameter(parameter, defaults[index], minimum, maximum)
-                for parameter, defaults, minimum, maximum in parameters
-            )
-            schema = TuningSchema(name, element_type, implementation, version, of_type)
-            schemas[name, element_type] = schema
+    for kernel in _declarations():
+        name = kernel_name(kernel["domain"], kernel["op_type"])
+        for index, element_type in enumerate(kernel["element_types"]):
+            if parameters := tuple(
+                TuningParameter(p["name"], p["defaults"][index], p["minimum"], p["maximum"])
+                for p in kernel["parameters"]
+            ):
+                schemas[name, element_type] = TuningSchema(
+                    kernel=name,
+                    element_type=element_type,
+                    implementation=kernel["implementation"],
+                    version=kernel["version"],
+                    parameters=parameters,
+                    domain=kernel["domain"],
+                    source=kernel["source"],
+                )
     return list(schemas.values())
+
+
+@cache
+def pass_names() -> tuple[str, ...]:
+    """The graph passes, in the order of their stages."""
+    return tuple(dict.fromkeys(native.passes()))
 
 
 def available_isas() -> list[str]:
@@ -110,17 +137,30 @@ def resolve_isa(name: str | None) -> str:
     return wanted
 
 
-def _declarations() -> list[tuple]:
-    return sorted(native.kernels(), key=lambda declaration: declaration[:3])
+@cache
+def _declarations() -> list[dict[str, Any]]:
+    """Less the fused forms that go by another kernel's name."""
+    own = [kernel for kernel in native.kernels() if not kernel["is_tuned_as_another"]]
+    return sorted(own, key=lambda k: (k["op_type"], k["domain"], k["first_opset"]))
 
 
 @cache
 def _kernels_by_operator() -> dict[tuple[str, str], KernelInfo]:
     found: dict[tuple[str, str], KernelInfo] = {}
-    for name, domain, first, last, types, key_input, implementation, *_ in _declarations():
-        earlier = found[domain, name].registrations if (domain, name) in found else ()
-        registrations = (*earlier, Registration(first, last, tuple(types), key_input))
-        found[domain, name] = KernelInfo(
-            kernel_name(domain, name), domain, name, implementation, registrations
+    for kernel in _declarations():
+        key = domain, op_type = kernel["domain"], kernel["op_type"]
+        registration = Registration(
+            first_opset=kernel["first_opset"],
+            last_opset=kernel["last_opset"],
+            element_types=tuple(kernel["element_types"]),
+            key_input=kernel["key_input"],
+        )
+        found[key] = KernelInfo(
+            name=kernel_name(domain, op_type),
+            domain=domain,
+            op_type=op_type,
+            implementation=kernel["implementation"],
+            registrations=(*(found[key].registrations if key in found else ()), registration),
+            source=kernel["source"],
         )
     return found

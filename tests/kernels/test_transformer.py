@@ -57,7 +57,7 @@ SPELLED_GELU = ["Div q root s", "Erf s e", "Add e one g", "Mul q g h", "Mul h ha
         (["Gelu p y"], {}, set()),
         (["Add p bias q", "Neg r n", "Add n q y"], {}, {"Neg"}),
         (["Add p r y"], {"residual_shape": (3, 1, 7, 1)}, set()),
-        (["MatMul x w q", "Add p q y"], {}, set()),
+        (["Neg x n", "MatMul n w q", "Add p q y"], {}, {"Neg"}),
         (["Add p p y"], {}, {"Add"}),
         (["Add p bias y"], {"outputs": ("y", "p")}, {"Add"}),
         (["Add p bias q", *SPELLED_GELU], {"outputs": ("y", "e")}, {"Div", "Erf", "Add", "Mul"}),

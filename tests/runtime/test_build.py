@@ -39,13 +39,14 @@ def test_a_checkout_without_compiled_kernels_says_what_to_do(tmp_path):
 
 def test_the_registrations_of_one_operator_agree_and_do_not_overlap():
     previous = {}
-    for name, domain, first, last, types, _, _, version, parameters in sorted(native.kernels()):
-        schema = version, [(each[0], *each[2:]) for each in parameters]
-        assert types and first <= last, name
-        assert all(low <= min(d) and max(d) <= high for _, d, low, high in parameters), name
+    for kernel in sorted(native.kernels(), key=lambda kernel: kernel["first_opset"]):
+        name, parameters = (kernel["domain"], kernel["op_type"]), kernel["parameters"]
+        schema = kernel["version"], [(p["name"], p["minimum"], p["maximum"]) for p in parameters]
+        assert kernel["element_types"] and kernel["first_opset"] <= kernel["last_opset"], name
+        assert all(p["minimum"] <= d <= p["maximum"] for p in parameters for d in p["defaults"])
         if name in previous:
-            assert previous[name][:2] == (domain, schema) and previous[name][2] < first, name
-        previous[name] = domain, schema, last
+            assert previous[name][0] == schema and previous[name][1] < kernel["first_opset"], name
+        previous[name] = schema, kernel["last_opset"]
 
 
 def test_the_table_of_operators_is_current():

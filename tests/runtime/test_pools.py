@@ -40,6 +40,11 @@ def holds_in_a_child(condition):
     return os.waitpid(pid, 0)[1] == 0
 
 
+def held_bytes():
+    pool = native.pool_statistics()
+    return pool["live_bytes"] + pool["cached_bytes"]
+
+
 def thread_ids():
     return {int(name) for name in os.listdir("/proc/self/task")}
 
@@ -48,30 +53,30 @@ def thread_ids():
 def test_steady_runs_ask_the_system_for_no_memory():
     run = chain(5, threads=2)
     run(X)
-    allocations = native.pool_statistics()[2]
+    allocations = native.pool_statistics()["system_allocations"]
     for _ in range(10):
         run(X)
-    assert native.pool_statistics()[2] == allocations
+    assert native.pool_statistics()["system_allocations"] == allocations
 
 
 @needs_reuse
 def test_a_chain_of_elementwise_operators_works_in_one_buffer():
     run = chain(21, threads=1)
-    before = sum(native.pool_statistics()[:2])
+    before = held_bytes()
     assert np.array_equal(run(X), -X)
-    assert sum(native.pool_statistics()[:2]) - before < 1.5 * X.nbytes
+    assert held_bytes() - before < 1.5 * X.nbytes
 
 
 def test_an_output_is_aligned_and_gives_its_memory_back_with_its_last_view():
     run = chain(1, threads=1)
     output = run(X)
     assert output.ctypes.data % 64 == 0
-    live, view = native.pool_statistics()[0], output[5:]
+    live, view = native.pool_statistics()["live_bytes"], output[5:]
     del output
     run(X + 1)
     assert np.array_equal(view, -X[5:])
     del view
-    assert native.pool_statistics()[0] <= live - X.nbytes
+    assert native.pool_statistics()["live_bytes"] <= live - X.nbytes
 
 
 def test_python_threads_may_share_evaluators_and_the_pool():

@@ -4,8 +4,12 @@
 #include "kernels/convolution/methods.h"
 #include "kernels/convolution/staging.h"
 #include "kernels/elementwise/activation.h"
+#include "kernels/elementwise/map.h"
 
 namespace onnx_light {
+
+OL_SIMD_DECLARE(Loop add_loops(DType type));
+
 namespace {
 
 // Small planes are staged together, so that they are read long after their stores have finished.
@@ -42,22 +46,39 @@ class Conv : public Kernel {
     const Tensor& x = ctx.input(0);
     const Shape& weights_shape = packed_.defined() ? weights_shape_ : ctx.input(1).shape();
     const ConvShapes shapes(ctx.node(), x.shape(), weights_shape);
-    const Tensor *bias = ctx.optional_input(2), *addend = ctx.optional_input(kConvAddend);
+    const Tensor* bias = ctx.optional_input(2);
     OL_CHECK(!bias || bias->shape() == Shape{weights_shape[0]}, "the bias must have ",
              weights_shape[0], " values, not shape ", bias->shape());
-    OL_CHECK(!addend || addend->shape() == shapes.result(),
+    OL_CHECK(!broadcasts(ctx, shapes) || ctx.node().domain == kInternalDomain,
              "the fourth input must have the result's shape ", shapes.result());
     const bool tries_winograd = x.dtype() == DType::Float && !packed_.defined() &&
                                 suits_winograd(shapes, transformed_.defined());
-    Tensor& y = tries_winograd ? ctx.output(0, x.dtype(), shapes.result())
-                               : ctx.output_in_place(0, x.dtype(), shapes.result(), {kConvAddend});
-    if (y.size() == 0) return y;
-    if (tries_winograd && run_winograd(ctx, shapes, y)) return y;
-    dispatch<float, double>(x.dtype(), [&]<class T>() {
-      if (is_depthwise(ctx, weights_shape)) return run_depthwise<T>(ctx, shapes, y);
-      run_products<T>(ctx, shapes, y);
-    });
+    const bool adds_later = broadcasts(ctx, shapes);
+    Tensor& y = tries_winograd || adds_later
+                    ? ctx.output(0, x.dtype(), shapes.result())
+                    : ctx.output_in_place(0, x.dtype(), shapes.result(), {kConvAddend});
+    if (y.size() > 0 && !(tries_winograd && run_winograd(ctx, shapes, y))) {
+      dispatch<float, double>(x.dtype(), [&]<class T>() {
+        if (is_depthwise(ctx, weights_shape)) return run_depthwise<T>(ctx, shapes, y);
+        run_products<T>(ctx, shapes, y);
+      });
+    }
+    if (adds_later) add_broadcasting(ctx, y, ctx.input(kConvAddend));
     return y;
+  }
+
+  static bool broadcasts(const Context& ctx, const ConvShapes& shapes) {
+    return ctx.has_input(kConvAddend) && ctx.input(kConvAddend).shape() != shapes.result();
+  }
+
+  void add_broadcasting(Context& ctx, const Tensor& y, const Tensor& addend) const {
+    require_same_type(y, addend);
+    Tensor sum(DType::Float, broadcast_shape({&y, &addend}));
+    map_into(ctx, OL_SIMD(ctx.isa(), add_loops)(sum.dtype()), {&y, &addend}, sum);
+    for (float *v = sum.data<float>(), *end = v + sum.size(); v < end; ++v) {
+      *v = *v < minimum_ ? minimum_ : *v > maximum_ ? maximum_ : *v;
+    }
+    ctx.set_output(0, sum);
   }
 
   // One channel to a group, and too few filters to fill the rows of a register tile.
@@ -94,9 +115,10 @@ class Conv : public Kernel {
   }
 
   template <class T>
-  Epilogue<T> epilogue(const Context& ctx) const {
+  Epilogue<T> epilogue(const Context& ctx, const ConvShapes& shapes) const {
     Epilogue<T> e;
     if (ctx.has_input(2)) e.row_bias = ctx.input(2).data<T>();
+    if (broadcasts(ctx, shapes)) return e;
     if (ctx.has_input(kConvAddend)) e.addend = ctx.input(kConvAddend).data<T>();
     e.clamps = ctx.node().has(kConvMinimum) || activation_.clamps;
     e.minimum = minimum_, e.maximum = maximum_;
@@ -104,7 +126,7 @@ class Conv : public Kernel {
   }
 
   FloatConvolution problem(const Context& ctx, const ConvShapes& shapes, Tensor& y) const {
-    return {shapes, ctx.input(0).data<float>(), epilogue<float>(ctx), y.data<float>()};
+    return {shapes, ctx.input(0).data<float>(), epilogue<float>(ctx, shapes), y.data<float>()};
   }
 
   bool run_winograd(Context& ctx, const ConvShapes& shapes, Tensor& y) const {
@@ -125,7 +147,8 @@ class Conv : public Kernel {
         return convolve_directly(ctx, problem(ctx, shapes, y), weights);
       }
     }
-    convolve<T>(ctx, shapes, ctx.input(0).data<T>(), weights, epilogue<T>(ctx), y.data<T>());
+    convolve<T>(ctx, shapes, ctx.input(0).data<T>(), weights, epilogue<T>(ctx, shapes),
+                y.data<T>());
   }
 
   // Each plane is staged, and filtered while it is in the cache.
@@ -134,7 +157,7 @@ class Conv : public Kernel {
     const Staging staging(shapes.window);
     const StagedLayout& layout = staging.layout();
     const Readable<T> x{ctx.input(0).data<T>(), ctx.input(0).size()};
-    const T *weights = ctx.input(1).data<T>(), *bias = epilogue<T>(ctx).row_bias;
+    const T *weights = ctx.input(1).data<T>(), *bias = epilogue<T>(ctx, shapes).row_bias;
     T* output = y.data<T>();
     const int64_t filters = y.dim(1), taps = layout.tap_count,
                   size = shapes.window.output.product();
@@ -175,6 +198,11 @@ OL_REGISTER(with_gemm_tuning(KernelDef("FusedConv", 1))
                 .domain("com.microsoft")
                 .types(DType::Float)
                 .widen(kHalves, DType::Float)
+                .create<Conv>());
+OL_REGISTER(with_gemm_tuning(KernelDef("Conv", 1))
+                .domain(kInternalDomain)
+                .tuned_as("Conv")
+                .types(DType::Float)
                 .create<Conv>());
 
 }  // namespace

@@ -1,9 +1,9 @@
-// What fusion.cpp may add to a Conv node.
+// What Conv of the internal domain takes beyond ONNX's.
 #pragma once
 
 namespace onnx_light {
 
-// An input, shaped like the result, that is added to it; then the bounds of a clamp.
+// An input that is added to the result, broadcasting if need be; then the bounds of a clamp.
 inline constexpr int kConvAddend = 3;
 inline constexpr const char *kConvMinimum = "fused.minimum", *kConvMaximum = "fused.maximum";
 

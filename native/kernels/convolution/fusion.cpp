@@ -2,18 +2,11 @@
 // sum and a clamp into the product's epilogue. Each saves a pass over the result.
 #include <cmath>
 
-#include "core/graph.h"
-#include "core/kernel.h"
+#include "graph/pass.h"
 #include "kernels/convolution/conv.h"
 
 namespace onnx_light {
 namespace {
-
-constexpr int kPassOrder = 20;
-
-ValueId input_of(const Node& node, size_t index) {
-  return index < node.inputs.size() ? node.inputs[index] : kOmitted;
-}
 
 // The input of a binary node that is not `known`.
 ValueId other_input(const Node& node, ValueId known) {
@@ -32,32 +25,28 @@ bool scale_weights(const float* from, int64_t count, double scale, float* to) {
 
 class Fuser {
  public:
-  Fuser(GraphEditor& graph, Node& conv) : graph_(graph), conv_(&conv) {}
+  Fuser(GraphEditor& graph, Node& conv) : graph_(graph), conv_(conv) {}
 
   void run() {
     while (Node* next = consumer()) {
       if (!fold_affine(*next)) break;
-      absorb(*next);
+      graph_.absorb(conv_, *next);
     }
-    if (Node* next = consumer(); next && fuse_sum(*next)) absorb(*next);
-    if (Node* next = consumer(); next && fuse_clamp(*next)) absorb(*next);
+    if (Node* next = consumer(); next && fuse_sum(*next)) take_as_epilogue(*next);
+    if (Node* next = consumer(); next && fuse_clamp(*next)) take_as_epilogue(*next);
   }
 
  private:
   Node* consumer() {
-    Node* next = graph_.sole_consumer(conv_->outputs[0]);
+    Node* next = graph_.sole_consumer(conv_.outputs[0]);
     return next && next->domain.empty() && next->outputs.size() == 1 && next->outputs[0] != kOmitted
                ? next
                : nullptr;
   }
 
-  // The Conv takes the place of `next`, where all that either reads has been made.
-  void absorb(Node& next) {
-    Node fused = std::move(*conv_);
-    *conv_ = Node();
-    fused.outputs = next.outputs;
-    graph_.remove(next);
-    *(conv_ = &next) = std::move(fused);
+  void take_as_epilogue(Node& next) {
+    conv_.domain = kInternalDomain;
+    graph_.absorb(conv_, next);
   }
 
   // A float constant with one value per filter along axis 1 of the result, if `rank` is given.
@@ -70,10 +59,10 @@ class Fuser {
   }
 
   bool fold_affine(const Node& next) {
-    const Tensor w = graph_.constant(conv_->inputs[1]);
+    const Tensor w = graph_.constant(conv_.inputs[1]);
     if (w.dtype() != DType::Float || w.rank() < 3 || w.size() == 0) return false;
-    const float* bias = per_filter(input_of(*conv_, 2), w);
-    if (!bias && input_of(*conv_, 2) != kOmitted) return false;
+    const float* bias = per_filter(conv_.input(2), w);
+    if (!bias && conv_.input(2) != kOmitted) return false;
     const int64_t filters = w.dim(0);
     std::vector<double> scales(filters, 1), shifts(filters, 0);
     if (!read_affine(next, w, scales, shifts)) return false;
@@ -88,24 +77,22 @@ class Fuser {
       if (!only_shifts && !scale_weights(from, k, scales[filter], to)) return false;
       new_bias.data<float>()[filter] = (bias ? bias[filter] : 0) * scales[filter] + shifts[filter];
     }
-    if (!only_shifts) graph_.set_input(*conv_, 1, graph_.add_constant(new_w));
-    graph_.set_input(*conv_, 2, graph_.add_constant(new_bias));
+    if (!only_shifts) graph_.set_input(conv_, 1, graph_.add_constant(new_w));
+    graph_.set_input(conv_, 2, graph_.add_constant(new_bias));
     return true;
   }
 
   bool read_affine(const Node& next, const Tensor& w, std::vector<double>& scales,
                    std::vector<double>& shifts) {
     if ((next.op_type == "Mul" || next.op_type == "Add") && next.inputs.size() == 2) {
-      const float* values = per_filter(other_input(next, conv_->outputs[0]), w, w.rank());
+      const float* values = per_filter(other_input(next, conv_.outputs[0]), w, w.rank());
       if (values) (next.op_type == "Mul" ? scales : shifts).assign(values, values + w.dim(0));
       return values;
     }
     if (next.op_type != "BatchNormalization" || next.opset < 7 || next.get_int("training_mode", 0))
       return false;
-    const float *scale = per_filter(input_of(next, 1), w),
-                *shift = per_filter(input_of(next, 2), w);
-    const float *mean = per_filter(input_of(next, 3), w),
-                *variance = per_filter(input_of(next, 4), w);
+    const float *scale = per_filter(next.input(1), w), *shift = per_filter(next.input(2), w);
+    const float *mean = per_filter(next.input(3), w), *variance = per_filter(next.input(4), w);
     if (!scale || !shift || !mean || !variance) return false;
     for (int64_t filter = 0; filter < w.dim(0); ++filter) {
       scales[filter] =
@@ -117,25 +104,26 @@ class Fuser {
 
   bool fuse_sum(const Node& next) {
     if ((next.op_type != "Add" && next.op_type != "Sum") || next.inputs.size() != 2) return false;
-    const ValueId addend = other_input(next, conv_->outputs[0]);
-    const StaticType ours = graph_.type(conv_->outputs[0]), theirs = graph_.type(addend);
-    // Only where it is certain that nothing broadcasts. A depthwise Conv has no such epilogue.
-    const Tensor w = graph_.constant(conv_->inputs[1]);
-    const bool mixes_channels = conv_->get_int("group", 1) == 1 || (w.rank() > 1 && w.dim(1) > 1);
-    if (!ours.has_shape || !theirs.has_shape || !(ours.shape == theirs.shape) ||
-        ours.shape.contains(-1) || !mixes_channels) {
-      return false;
+    const ValueId addend = other_input(next, conv_.outputs[0]);
+    // A depthwise Conv has no such epilogue.
+    if (conv_.get_int("group", 1) != 1 && graph_.dim(conv_.input(1), 1) <= 1) return false;
+    // The kernel would get a sum that broadcasts right, but gain nothing.
+    const int64_t rank = graph_.rank(conv_.input(1));
+    if (graph_.rank(addend) >= 0 && graph_.rank(addend) != rank) return false;
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      const int64_t ours = graph_.dim(conv_.output(0), axis), theirs = graph_.dim(addend, axis);
+      if (ours != theirs && (ours == 1 || theirs == 1)) return false;
     }
-    graph_.set_input(*conv_, kConvAddend, addend);
+    graph_.set_input(conv_, kConvAddend, addend);
     return true;
   }
 
   bool fuse_clamp(const Node& next) {
     float bounds[] = {0, __builtin_inff()};
-    if (next.op_type == "Clip" && next.opset >= 11 && next.inputs[0] == conv_->outputs[0]) {
+    if (next.op_type == "Clip" && next.opset >= 11 && next.inputs[0] == conv_.outputs[0]) {
       bounds[0] = -__builtin_inff();
       for (int side : {0, 1}) {
-        if (input_of(next, side + 1) == kOmitted) continue;
+        if (next.input(side + 1) == kOmitted) continue;
         const Tensor bound = graph_.constant(next.inputs[side + 1]);
         if (bound.dtype() != DType::Float || bound.size() != 1) return false;
         bounds[side] = bound.to_double();
@@ -144,27 +132,25 @@ class Fuser {
       return false;
     }
     if (!(bounds[0] <= bounds[1])) return false;
-    conv_->set_float(kConvMinimum, bounds[0]);
-    conv_->set_float(kConvMaximum, bounds[1]);
+    conv_.set_float(kConvMinimum, bounds[0]);
+    conv_.set_float(kConvMaximum, bounds[1]);
     return true;
   }
 
   GraphEditor& graph_;
-  Node* conv_;
+  Node& conv_;
 };
 
 void fuse_convolutions(GraphEditor& graph) {
-  for (Node& node : graph.nodes()) {
-    // A Conv moves down as it absorbs nodes, so the loop meets it again.
-    const bool is_fused = node.inputs.size() > kConvAddend || node.has(kConvMinimum);
-    if (node.op_type == "Conv" && node.domain.empty() && !is_fused && node.inputs.size() >= 2 &&
-        node.outputs.size() == 1 && graph.type(node.outputs[0]).element_type == DType::Float) {
-      Fuser(graph, node).run();
+  for (Node* node : graph.nodes("Conv")) {
+    if (node->inputs.size() >= 2 && node->outputs.size() == 1 &&
+        graph.element_type(node->output(0)) == DType::Float) {
+      Fuser(graph, *node).run();
     }
   }
 }
 
-OL_REGISTER_PASS(kPassOrder, fuse_convolutions);
+OL_REGISTER_PASS("conv_epilogue", Stage::Fuse, fuse_convolutions);
 
 }  // namespace
 }  // namespace onnx_light

@@ -126,8 +126,6 @@ void run_clip(Context& ctx) {
   run_map(ctx, clip_loop, {&ctx.input(0), &low, &high});
 }
 
-constexpr TypeSet kWideIntegers = DType::Int32 | DType::Int64 | DType::UInt32 | DType::UInt64;
-
 OL_REGISTER(
     KernelDef("Abs", 6).types(kNumbers).parallel().run(run_on_sign<abs_loop, half_abs_loop>));
 OL_REGISTER(KernelDef("Neg", 6)

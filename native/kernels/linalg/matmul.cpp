@@ -64,6 +64,11 @@ class MatMul : public Kernel {
 };
 
 OL_REGISTER(with_product_types(KernelDef("MatMul", 1), kWideIntegers).create<MatMul>());
+OL_REGISTER(with_gemm_tuning(KernelDef("MatMul", 1))
+                .domain(kInternalDomain)
+                .tuned_as("MatMul")
+                .types(DType::Float)
+                .create<MatMul>());
 
 }  // namespace
 }  // namespace onnx_light

@@ -1,4 +1,4 @@
-// What the fusion pass may add to a FLOAT MatMul whose B is a constant matrix.
+// MatMul of the internal domain: a dense layer of FLOAT whose B is a constant matrix.
 #pragma once
 
 namespace onnx_light {

@@ -5,9 +5,6 @@
 
 namespace onnx_light {
 
-inline constexpr TypeSet kWideIntegers =
-    DType::Int32 | DType::Int64 | DType::UInt32 | DType::UInt64;
-
 // Registers the tuning schema and the types of MatMul. The kernel sees float, double or int64_t,
 // whose wrapped result is also that of every other integer type.
 KernelDef with_product_types(KernelDef definition, TypeSet integers);

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/graph.h"
 #include "core/strided.h"
 #include "kernels/normalization/softmax.h"
 #include "kernels/quantization/code_loops.h"

@@ -1,6 +1,5 @@
 #include "kernels/quantization/dense_tail.h"
 
-#include "core/graph.h"
 #include "kernels/elementwise/map.h"
 #include "kernels/quantization/byte_loops.h"
 

@@ -1,5 +1,4 @@
 // Products of bytes that give floats: MatMulIntegerToFloat, DynamicQuantizeMatMul and QAttention.
-#include "core/graph.h"
 #include "kernels/attention/packed_attention.h"
 #include "kernels/quantization/codes.h"
 #include "kernels/quantization/dense_tail.h"

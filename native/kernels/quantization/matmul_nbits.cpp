@@ -1,7 +1,6 @@
 // com.microsoft.MatMulNBits: floats times weights that are quantised in blocks.
 #include <algorithm>
 
-#include "core/graph.h"
 #include "kernels/linalg/gemm.h"
 #include "kernels/quantization/block_weights.h"
 #include "kernels/quantization/dense_tail.h"

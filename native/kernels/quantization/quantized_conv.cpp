@@ -2,7 +2,6 @@
 // product reads them where they lie.
 #include "kernels/quantization/quantized_conv.h"
 
-#include "core/graph.h"
 #include "core/strided.h"
 #include "kernels/convolution/convolve.h"
 #include "kernels/quantization/byte_images.h"

@@ -1,0 +1,79 @@
+// The types and shapes of matrix products, attention among them.
+#include "kernels/linalg/inference.h"
+
+#include "kernels/linalg/matmul.h"
+
+namespace onnx_light {
+
+std::optional<Shape> product_shape(const Inference& f, int a_index, int b_index) {
+  if (!f.has_shape(a_index) || !f.has_shape(b_index)) return {};
+  const Shape &a = f.shape(a_index), &b = f.shape(b_index);
+  if (a.empty() || b.empty()) return {};
+  const auto batch = [](const Shape& s) { return s.slice(0, std::max<int64_t>(s.size() - 2, 0)); };
+  Shape shape = f.broadcast(batch(a), batch(b));
+  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape.push_back(b.back());
+  return shape;
+}
+
+namespace {
+
+void product(Inference& f, DType type, int b_index = 1) {
+  f.set_type(0, type);
+  if (const auto shape = product_shape(f, 0, b_index)) f.set_shape(0, *shape);
+}
+
+void dense_layer(Inference& f) {
+  if (!f.has_input(kFusedResidual)) return product(f, f.type(0));
+  const auto shape = product_shape(f, 0, 1);
+  if (!shape || !f.has_shape(kFusedResidual)) return;
+  f.set_shape(0, f.broadcast(*shape, f.shape(kFusedResidual)));
+}
+
+void gemm(Inference& f, DType type, int b_index) {
+  f.set_type(0, type);
+  const auto is_matrix = [&](int index) {
+    return f.has_shape(index) && f.shape(index).size() == 2;
+  };
+  if (!is_matrix(0) || !is_matrix(b_index)) return;
+  f.set_shape(0, {f.shape(0)[f.node.get_int("transA", 0) != 0],
+                  f.shape(b_index)[f.node.get_int("transB", 0) == 0]});
+}
+
+void with_last_size(Inference& f, DType type, int64_t size) {
+  f.set_type(0, type);
+  if (!f.has_shape(0) || f.shape(0).empty()) return;
+  Shape shape = f.shape(0);
+  shape.back() = std::max<int64_t>(size, -1);
+  f.set_shape(0, shape);
+}
+
+void first_type(Inference& f) { f.set_type(0, f.type(0)); }
+
+void attention(Inference& f, DType type) {
+  for (int output : {0, 1, 2}) f.set_type(output, type);
+  if (f.has_shape(0) && f.shape(0).size() == 3) with_last_size(f, type, -1);
+}
+
+OL_INFER("", "MatMul", [](Inference& f) { product(f, f.type(0)); });
+OL_INFER("", "MatMulInteger", [](Inference& f) { product(f, DType::Int32); });
+OL_INFER("", "QLinearMatMul", [](Inference& f) { product(f, f.type(7), 3); });
+OL_INFER("", "Gemm", [](Inference& f) { gemm(f, f.type(0), 1); });
+OL_INFER("", "Attention Det Einsum GRU LSTM RNN", first_type);
+OL_INFER(kInternalDomain, "MatMul", dense_layer);
+
+OL_INFER("com.microsoft", "CDist FusedMatMul", first_type);
+OL_INFER("com.microsoft", "FusedGemm", [](Inference& f) { gemm(f, f.type(0), 1); });
+OL_INFER("com.microsoft", "QGemm",
+         [](Inference& f) { gemm(f, f.has_input(7) ? f.type(8) : DType::Float, 3); });
+OL_INFER("com.microsoft", "DynamicQuantizeMatMul", [](Inference& f) { product(f, f.type(0)); });
+OL_INFER("com.microsoft", "MatMulIntegerToFloat", [](Inference& f) { product(f, f.type(2)); });
+OL_INFER("com.microsoft", "MatMulNBits MatMulBnb4",
+         [](Inference& f) { with_last_size(f, f.type(0), f.node.get_int("N")); });
+OL_INFER("com.microsoft", "GatherBlockQuantized", [](Inference& f) { f.set_type(0, f.type(2)); });
+OL_INFER("com.microsoft", "Attention GroupQueryAttention MultiHeadAttention",
+         [](Inference& f) { attention(f, f.type(0)); });
+OL_INFER("com.microsoft", "QAttention", [](Inference& f) { attention(f, f.type(2)); });
+
+}  // namespace
+}  // namespace onnx_light

@@ -1,0 +1,157 @@
+#include "plan/compiler.h"
+
+#include <cstring>
+
+#include "core/thread_pool.h"
+#include "graph/inference.h"
+#include "graph/pipeline.h"
+#include "plan/liveness.h"
+
+namespace onnx_light {
+namespace {
+
+using Source = Operand::Source;
+
+std::vector<Operand> make_operands(const Model& model, const std::vector<ValueId>& ids) {
+  std::vector<Operand> operands(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i] == kOmitted) continue;
+    const ValueInfo& info = model.values[ids[i]];
+    operands[i].source = info.is_constant ? Source::Constant : Source::Slot;
+    operands[i].constant = info.constant;
+    operands[i].type = without_symbols(model, ids[i]);
+    operands[i].id = ids[i];
+  }
+  return operands;
+}
+
+std::vector<int> count_uses(const Model& model) {
+  std::vector<int> uses(model.values.size());
+  for (const Graph& graph : model.graphs) {
+    for (ValueId id : graph.result.inputs) ++uses[id];
+    for (const Node& node : graph.nodes) {
+      for (ValueId id : node.inputs) {
+        if (id != kOmitted) ++uses[id];
+      }
+    }
+  }
+  return uses;
+}
+
+}  // namespace
+
+Compiler::Compiler(PlanOptions options) : options_(std::move(options)) {
+  OL_CHECK(options_.threads >= 1 && options_.threads <= kMaxThreads, "threads must be from 1 to ",
+           kMaxThreads);
+  OL_CHECK(options_.isa <= best_isa(), "this CPU does not run ", isa_name(options_.isa));
+}
+
+KernelState& Compiler::state_of(const GraphNode& node) {
+  const KernelDef* definition = node.claimed_by
+                                    ? &node.claimed_by->definition()
+                                    : find_kernel({node.domain, node.op_type}, node.opset);
+  if (!definition) unsupported(node.label, ": no kernel");
+  KernelState*& state = states_[definition];
+  if (state) return *state;
+  state = &kernels_.emplace_back();
+  state->definition = definition;
+  std::memcpy(state->tuning, definition->defaults, sizeof state->tuning);
+  for (const TuningValue& given : options_.tuning) {
+    const int index = definition->parameter_index(given.parameter);
+    if (index >= 0 && given.kernel() == definition->tuning_id()) {
+      state->tuning[static_cast<int>(given.type)][index] = given.value;
+    }
+  }
+  return *state;
+}
+
+Step Compiler::make_step(const Model& model, const GraphNode& node) {
+  Step step;
+  step.node = node.prepared ? node.prepared->node : std::make_shared<Node>(node);
+  step.state = &state_of(node);
+  step.inputs = make_operands(model, node.inputs);
+  step.outputs = make_operands(model, node.outputs);
+  step.sources = node.sources;
+  const int key = step.state->definition->key_input;
+  step.static_key_type =
+      without_symbols(model, key < 0 ? node.output(0) : node.input(key)).element_type;
+  return step;
+}
+
+void Compiler::set_up(Step& step, const GraphNode& node, const Environment& environment) const {
+  if (node.prepared) {
+    step.kernel = node.prepared->kernel;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      if (node.prepared->inputs[i].source != Source::Slot)
+        step.inputs[i] = node.prepared->inputs[i];
+    }
+    return;
+  }
+  const KernelDef& definition = *step.state->definition;
+  naming_node(node, [&] {
+    require_accepted(step, step.static_key_type);
+    Setup setup(environment, step);
+    const DType wide = definition.widened[static_cast<int>(step.static_key_type)];
+    for (Operand& input : step.inputs) {
+      if (wide == DType::Undefined || input.type.element_type != step.static_key_type) continue;
+      input.type.element_type = wide;
+      if (input.constant.is_tensor()) input.constant = setup.cast(input.constant.tensor(), wide);
+    }
+    if (node.claimed_by) {
+      step.kernel = node.claimed_by->create(setup);
+    } else if (definition.factory) {
+      step.kernel.reset(definition.factory(setup));
+    }
+  });
+}
+
+std::vector<Value> Compiler::evaluate(const Model& model, const GraphNode& node) {
+  const Environment environment{options_.threads, options_.isa, {}, &uncounted_};
+  Step step = make_step(model, node);
+  for (size_t i = 0; i < step.outputs.size(); ++i) step.outputs[i].slot = i;
+  set_up(step, node, environment);
+  std::vector<Value> results(step.outputs.size());
+  run_step(environment, step, results.data());
+  return results;
+}
+
+bool Compiler::optimize(Model& model, int64_t largest_folded_bytes) {
+  const auto run_node = [&](const GraphNode& node) { return evaluate(model, node); };
+  return run_passes(model, {options_.isa, options_.disabled_passes, options_.implementations,
+                            run_node, largest_folded_bytes});
+}
+
+std::unique_ptr<Executable> Compiler::compile(Model& model) {
+  auto executable = std::make_unique<Executable>();
+  Environment& environment = executable->environment;
+  environment = {options_.threads, options_.isa, {}, &uncounted_};
+  environment.graphs.resize(model.graphs.size());
+  std::vector<int> uses = count_uses(model);
+  for (size_t index = 0; index < model.graphs.size(); ++index) {
+    const Graph& graph = model.graphs[index];
+    Subgraph& compiled = environment.graphs[index];
+    compiled.inputs = make_operands(model, graph.inputs);
+    compiled.outputs = make_operands(model, graph.result.inputs);
+    for (size_t i = 0; i < compiled.outputs.size(); ++i) {
+      const StaticType& declared = graph.declared_outputs[i];
+      StaticType& type = compiled.outputs[i].type;
+      if (type.element_type == DType::Undefined) type.element_type = declared.element_type;
+      if (declared.has_shape) type.has_shape = true, type.shape = declared.shape;
+    }
+    compiled.steps.reserve(graph.nodes.size());
+    for (const GraphNode& node : graph.nodes) {
+      Step& step = compiled.steps.emplace_back(make_step(model, node));
+      for (ValueId id : node.inputs) {
+        if (id == kOmitted || --uses[id] > 0) continue;
+        if (model.values[id].is_weight()) model.values[id].constant.reset();
+      }
+      set_up(step, node, environment);
+      step.state->planned_types |= TypeSet(step.static_key_type).bits();
+    }
+  }
+  executable->slot_count = assign_slots(environment.graphs, model.values.size());
+  environment.counters = &counters_;
+  return executable;
+}
+
+}  // namespace onnx_light
