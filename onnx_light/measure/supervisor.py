@@ -7,32 +7,21 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from onnx_light.cases.loading import prepare_case, warm_case_imports
+from onnx_light.cases.loading import prepare_case
 from onnx_light.machine.locks import hold_cores
 from onnx_light.measure.crosscheck import cross_check
-from onnx_light.measure.engine import own_version
 from onnx_light.measure.failures import describe_error
 from onnx_light.measure.guest_link import Guest
 from onnx_light.measure.guests import clear_guests, guest_for, start_seconds
 from onnx_light.measure.job import Job
 from onnx_light.measure.journal import Entry, Journal
 from onnx_light.measure.phases import Phases
+from onnx_light.measure.rehearsal import warm_up
 from onnx_light.measure.slot import Slot
 from onnx_light.measure.watchdog import EXTRA_SECONDS, Ending, supervise
 from onnx_light.records.task import Measurement, Task, TaskResult, Trial
-from onnx_light.runtime.evaluator import warn_once_if_stale
-from onnx_light.runtime.registry import kernels, tuning_schemas
 
 __all__ = ["Slot", "longest_seconds", "run_on_held_cores", "run_task", "warm_up"]
-
-
-def warm_up() -> None:
-    """Do once, in a parent, what each measuring process would otherwise repeat."""
-    warm_case_imports()
-    warn_once_if_stale()
-    tuning_schemas()
-    kernels()
-    own_version()
 
 
 def longest_seconds(task: Task) -> float:

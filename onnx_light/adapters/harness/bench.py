@@ -9,6 +9,7 @@ import os
 import resource
 import time
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .eviction import Evictor
 __all__ = ["Bench", "PythonCalls"]
 
 _current_core = ctypes.CDLL(None).sched_getcpu
+_signature = cache(inspect.signature)
 
 
 class PythonCalls:
@@ -60,7 +62,7 @@ class Bench:
         extras: dict[str, Any],
     ) -> None:
         """The adapter gets those of `extras` that it names as parameters."""
-        named = inspect.signature(adapter.open).parameters
+        named = _signature(adapter.open).parameters
         if extras.get("plugins") and "plugins" not in named:
             raise NotImplementedError("This runtime takes no plug-ins.")
         extras = {name: value for name, value in extras.items() if name in named}
