@@ -4,6 +4,7 @@
 
 #include "core/streaming.h"
 #include "core/strided.h"
+#include "kernels/elementwise/repeat.h"
 
 namespace onnx_light {
 namespace {
@@ -12,10 +13,17 @@ namespace {
 constexpr int64_t kBlockBytes = 4096;
 // Shorter runs are gathered into blocks, because a call per run would cost more than its work.
 constexpr int64_t kShortestRun = 48;
+// The same where an input has one value for each run, which is staged either way.
+constexpr int64_t kShortestColumnRun = 256;
 
 struct alignas(64) Block {
-  char bytes[kBlockBytes];
+  char bytes[kBlockBytes + kRepeatSlack];
 };
+
+// Whether the input has one value for each run, in the order of the runs.
+bool is_column(const StridedLoop& strided, const Tensor& input, int k) {
+  return strided.shape().size() == 2 && strided.step(k) == 0 && input.size() == strided.shape()[0];
+}
 
 // One thread's walk over a range of the output.
 class Walk {
@@ -88,7 +96,7 @@ class Walk {
 
   const char* repeat(int k, const char* element, int64_t count) {
     if (element != repeated_[k] || count > repeated_count_[k]) {
-      fill_elements(inputs_[k]->dtype(), element, staged_[k].bytes, count);
+      OL_SIMD(isa_, repeat_each)(element, 1, sizes_[k], count, staged_[k].bytes);
       repeated_[k] = element;
       repeated_count_[k] = count;
     }
@@ -96,6 +104,19 @@ class Walk {
   }
 
   void stage(const StridedLoop& strided, int k, int64_t first, int64_t total) {
+    if (is_column(strided, *inputs_[k], k)) {
+      const int64_t run = strided.run_length(), head = std::min(total, (run - first % run) % run);
+      const int64_t whole = (total - head) / run, size = sizes_[k];
+      const char* source = inputs_[k]->raw() + first / run * size;
+      char* target = staged_[k].bytes;
+      for (const auto& [items, times] : {std::pair<int64_t, int64_t>{head > 0, head},
+                                         {whole, run},
+                                         {(total - head) % run > 0, (total - head) % run}}) {
+        OL_SIMD(isa_, repeat_each)(source, items, size, times, target);
+        source += items * size, target += items * times * size;
+      }
+      return;
+    }
     const int64_t step = strided.step(k);
     dispatch_by_size(inputs_[k]->dtype(), [&]<class T>() {
       const char* source = inputs_[k]->raw();
@@ -162,10 +183,14 @@ void walk(const NodeScope& scope, Loop loop, MapInputs inputs, Tensor& output, b
     return broadcast_strides(tensors[k < count ? k : 0]->shape(), output.shape());
   };
   const StridedLoop strided(output.shape(), {strides(0), strides(1), strides(2)});
-  for (int k = 0; k < count; ++k) repeats[k] = strided.step(k) == 0;
+  int64_t shortest_run = kShortestRun;
+  for (int k = 0; k < count; ++k) {
+    repeats[k] = strided.step(k) == 0;
+    if (is_column(strided, *tensors[k], k)) shortest_run = kShortestColumnRun;
+  }
   scope.parallel_for(output.size(), [&](int64_t begin, int64_t end) {
     Walk walk(loop, inputs, output, scope.isa(), widens, streams);
-    if (strided.run_length() < kShortestRun) return walk.gather(strided, begin, end);
+    if (strided.run_length() < shortest_run) return walk.gather(strided, begin, end);
     strided.for_each_run(begin, end, [&](int64_t position, const int64_t* offsets, int64_t length) {
       walk.run(position, offsets, repeats, length);
     });

@@ -57,24 +57,32 @@ int64_t offset_of_item(int64_t item, const Shape& batch, const Shape& strides) {
   return total;
 }
 
+bool Weights::packs(const Tensor& constant, bool transposed) {
+  return constant.rank() >= 2 && constant.size() > 0 && kNumbers.contains(constant.dtype()) &&
+         constant.dim(transposed ? -2 : -1) >= kFewestPackedColumns;
+}
+
 Weights::Weights(Setup& setup, int index, bool transposed)
     : index_(index), transposed_(transposed) {
   const Tensor* constant = setup.constant(index);
-  if (!constant || constant->rank() < 2 || constant->size() == 0) return;
+  if (!constant || !packs(*constant, transposed)) return;
   const int64_t k = constant->dim(transposed ? -1 : -2), n = constant->dim(transposed ? -2 : -1);
-  if (n < kFewestPackedColumns || !kNumbers.contains(constant->dtype())) return;
-
   shape_ = constant->shape();
   const DType type = constant->dtype(), wide = computing_type(type);
+  // A kernel that widens its inputs gets this one widened too.
+  const bool was_half =
+      type == DType::Float16 || (type == DType::Float && setup.key_type() == DType::Float16);
+  const DType stored = was_half ? DType::Float16 : wide;
+  const bool is_as_stored = type == wide && stored == wide;
   const Isa isa = setup.isa();
   dispatch_product(wide, [&]<class T>() {
     const int64_t count = constant->size() / (k * n), width = panel_width<T>(isa);
-    packed_ = Tensor(type == DType::Float16 ? type : wide, {count, packed_b_size<T>(isa, k, n)});
+    packed_ = Tensor(stored, {count, packed_b_size<T>(isa, k, n)});
     const int64_t size = packed_.dim(1), item = constant->item_size();
     // Other types go through the product's own a panel at a time, so they never exist widened.
-    Scratch<T> source(type == wide ? 0 : k * width), panel(type == wide ? 0 : k * width);
+    Scratch<T> source(is_as_stored ? 0 : k * width), panel(is_as_stored ? 0 : k * width);
     for (int64_t i = 0; i < count; ++i) {
-      if (type == wide) {
+      if (is_as_stored) {
         const T* data = constant->data<T>() + i * k * n;
         pack_b(isa, transposed ? Matrix<T>{data, 1, k} : Matrix<T>{data, n, 1}, k, n,
                packed_.data<T>() + i * size);

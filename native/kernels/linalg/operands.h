@@ -39,6 +39,7 @@ class Weights {
   // With `transposed`, each matrix is stored n by k.
   Weights(Setup& setup, int index, bool transposed);
 
+  static bool packs(const Tensor& constant, bool transposed);
   bool is_packed() const { return packed_.defined(); }
   const Shape& shape(const Context& ctx) const;
   // The stack's matrix number `index`, as k by n.
