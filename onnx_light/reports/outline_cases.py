@@ -20,6 +20,7 @@ __all__ = ["phase_sections", "result_sections"]
 
 # Beyond this many rows the peers' stay in the pivot, and in the files.
 _MOST_ROWS_WITH_PEERS = 24
+_MOST_BYSTANDERS = 10
 _MOST_INPUTS = 8
 _SAMPLES_FOR_A_TAIL = 100
 
@@ -93,6 +94,10 @@ def _inputs(row: Row) -> str:
 
 def phase_sections(report: Report, pivot: Pivot) -> list[Section]:
     rows = [row for row in _completed(pivot) if row.runtime == report.subject]
+    notes: list[Block] = []
+    if len(idle := {row.name for row in rows if row.uses_kernel is False}) > _MOST_BYSTANDERS:
+        rows = [row for row in rows if row.name not in idle]
+        notes.append(Faint(f"The files also have the {len(idle):,} cases that do not use the kernel."))
     if not rows:
         return []
     keys = pivot.axes.keys(rows)
@@ -109,4 +114,5 @@ def phase_sections(report: Report, pivot: Pivot) -> list[Section]:
     title += f" with {report.subject}" if len(pivot.axes.runtimes) > 1 else ""
     title += " at the default values" if report.tuning_by_cpu else ""
     title += f", summed over {report.rounds} rounds" if report.rounds > 1 else ""
-    return [Section(title, [tabulate(rows, columns, keys=len(keys), remarks=True)], bulky=True)]
+    table = tabulate(rows, columns, keys=len(keys), remarks=True)
+    return [Section(title, [table, *notes], bulky=True)]

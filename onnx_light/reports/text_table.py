@@ -95,34 +95,37 @@ def _panel(
     room = pen.width - _span([0, *(widths[at] for at in columns[1:])])
     widest = max((_cells(row[0]) for row in table.rows), default=0)
     widths[0] = max(min(max(widths[0], widest), room), 0)
+    remark_room = room - widths[0] - len(_GAP)
+    # Remarks that mostly find no room after the figures take what short names leave before them.
+    early = remarks and table.keys == 1 and not table.numeric[0]
+    if early := early and _typical(_cells(row[-1]) for row in table.rows) > remark_room:
+        widths[0], remark_room = max(room, 0), 0
+
+    def painted(cell: str) -> str:
+        return pen.paint(printable(cell), tone_of(cell))
 
     def padded(cell: str, column: int) -> str:
-        padding, text = (
-            " " * (widths[column] - _cells(cell)),
-            pen.paint(printable(cell), tone_of(cell)),
-        )
-        return padding + text if table.numeric[column] else text + padding
+        padding = " " * (widths[column] - _cells(cell))
+        return padding + painted(cell) if table.numeric[column] else painted(cell) + padding
 
-    remark_room = room - widths[0] - len(_GAP)
     heading = _header_rows(header)
-    previous: Sequence[str] = ("",)
     for number, row in enumerate((*heading, *table.rows)):
         name, remark = row[0], row[-1] if remarks else ""
-        if _cells(name) > widths[0]:
-            yield from pen.paragraph(name) if name != previous[0] else ()
-            name = ""
-        line = _GAP.join([padded(name, 0), *(padded(row[at], at) for at in columns[1:])])
+        both = _cells(name) + len(_GAP) + _cells(remark)
+        label = padded(name, 0)
+        if early and remark and both <= widths[0]:
+            label, remark = painted(name) + _GAP + painted(remark) + " " * (widths[0] - both), ""
+        elif _cells(name) > widths[0]:
+            beside = _GAP + painted(remark) if remark and both <= pen.width else ""
+            yield painted(name) + beside
+            label, remark = padded("", 0), "" if beside else remark
+        line = _GAP.join([label, *(padded(row[at], at) for at in columns[1:])])
         if _cells(remark) <= remark_room:
-            yield (line + _GAP + pen.paint(printable(remark), tone_of(remark))).rstrip()
+            yield (line + _GAP + painted(remark)).rstrip()
         else:
             yield line.rstrip()
-            if (
-                remark
-                and number >= len(heading)
-                and (row[0], remark) != (previous[0], previous[-1])
-            ):
+            if remark and number >= len(heading):
                 yield from pen.paragraph(remark, first=_GAP * 2, rest=_GAP * 2)
-        previous = row
 
 
 def _header_rows(header: Sequence[str]) -> list[list[str]]:
