@@ -211,5 +211,6 @@ def backend(
     from onnx_light.sweep.running import Context, sweep
 
     outputs = outputs_of(options.outputs, options.trace)
-    context = Context(broker, ProgressDisplay(), fork=True, started=started)
-    deliver(sweep(options, context), outputs, as_json)
+    display = ProgressDisplay()
+    report = sweep(options, Context(broker, display, fork=True, started=started))
+    deliver(report, outputs, as_json, display.warnings)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import typer
+from msgspec.structs import replace
 
 from onnx_light.cli.console import print_aside, print_bytes, print_error, print_text
 from onnx_light.cli.process import outlive_hangup
@@ -21,12 +22,20 @@ from onnx_light.sweep.export import export, fail_outcome
 __all__ = ["deliver", "print_report", "print_sections", "print_written"]
 
 
-def deliver(record: Report | Comparison, outputs: Sequence[Output], as_json: bool) -> NoReturn:
-    """Write the files, print the result, and exit as it says."""
+def deliver(
+    record: Report | Comparison, outputs: Sequence[Output], as_json: bool, told: Sequence[str] = ()
+) -> NoReturn:
+    """Write the files, print the result, and exit as it says.
+
+    `told` are the warnings that standard error has had, which the same screen need not get again.
+    """
     outlive_hangup()
     written = export(record, outputs)
+    shown = record
+    if not as_json and os.path.sameopenfile(1, 2):
+        shown = replace(record, warnings=[text for text in record.warnings if text not in told])
     try:
-        print_report(record, as_json)
+        print_report(shown, as_json)
         print_written(written, as_json)
     except FarmError as error:
         fail_outcome(record, str(error), written)

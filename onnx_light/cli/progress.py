@@ -22,6 +22,7 @@ _PLAIN_BAR_WIDTH = 20
 class ProgressDisplay(Observer):
     def __init__(self) -> None:
         self._bar: Progress | None = None
+        self.warnings: list[str] = []
 
     def begin(self, label: str, total: int) -> None:
         self._label, self._total = label, total
@@ -44,6 +45,7 @@ class ProgressDisplay(Observer):
             self._bar = None
 
     def warn(self, message: str) -> None:
+        self.warnings.append(message)
         print_warnings([message])
 
     def _show(self) -> None:

@@ -34,4 +34,9 @@ def resume(
     added, display, run_id = outputs_of(output), ProgressDisplay(), find_run(name)
     with read_run(run_id) as store:
         outputs = resumed_outputs(store.plan, added, display.warn)
-    deliver(resuming.resume(run_id, Context(broker, display, fork=True)), outputs, as_json)
+    deliver(
+        resuming.resume(run_id, Context(broker, display, fork=True)),
+        outputs,
+        as_json,
+        display.warnings,
+    )

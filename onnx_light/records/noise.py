@@ -1,7 +1,8 @@
-"""The signs that a row's times were disturbed, each as one fixed sentence with its remedy."""
+"""What a row's warnings say in fixed words, so that a report can sum them up."""
 
 __all__ = [
     "BUSY",
+    "CHECKED_BY_NODE",
     "FEW_SAMPLES",
     "HIGH_SPREAD",
     "NEAR_RESOLUTION",
@@ -11,6 +12,9 @@ __all__ = [
     "STOLEN",
     "THROTTLED",
 ]
+
+# How a note begins that is no cause for concern.
+CHECKED_BY_NODE = "Checked node by node against onnxruntime as well"
 
 FEW_SAMPLES = "Fewer than 5 samples were taken: raise --repeat, --max-repeat-time or --timeout."
 HIGH_SPREAD = (
@@ -35,7 +39,7 @@ SCALING = (
     " (cpupower frequency-set -g performance)."
 )
 
-# Causes before their symptoms.
+# That times were disturbed: causes before their symptoms.
 NOISE_SIGNS = (
     THROTTLED,
     PREEMPTED,

@@ -19,12 +19,10 @@ from onnx_light.reports.outline_comparison import comparison_verdict
 from onnx_light.reports.outline_profiles import profile_answer
 from onnx_light.reports.outline_tuning import tuning_verdicts
 from onnx_light.reports.pivot import RATES, Pivot, main_rate, make_pivot
-from onnx_light.reports.views import grouped, on_descriptor, subject_rows
+from onnx_light.reports.views import checked_by_node, grouped, subject_rows
 
-__all__ = ["MOST_PEER_SENTENCES", "answer", "checks", "headline", "opening"]
+__all__ = ["answer", "checks", "headline", "opening"]
 
-# More go in a table.
-MOST_PEER_SENTENCES = 2
 _MORE_ROUNDS = "Add --rounds 5 to tell that from noise."
 
 
@@ -74,7 +72,12 @@ def checks(report: Report) -> list[str]:
         error = max(row.output_error or 0.0 for row in matched)
         largest = f"; the largest relative error is {error:.1e}" if error else ""
         sentences.append(f"Checked: the outputs match {', and '.join(parts)}{largest}.")
-    if unchecked := list(dict.fromkeys(row.name for row in ours if row.verified is None)):
+    if by_node := [row.base_name or row.name for row in ours if checked_by_node(row)]:
+        sentences.append(
+            f"Also checked node by node against onnxruntime, since rounding alone moves the "
+            f"outputs: {some_of(by_node)}."
+        )
+    if unchecked := list(dict.fromkeys(r.base_name or r.name for r in ours if r.verified is None)):
         alone = len(report.runtimes) < 2
         sentences.append(
             Caution(
@@ -106,8 +109,8 @@ def _findings(report: Report) -> list[Block]:
     if not report.build_comparison or len(report.runtimes) > 2:
         pivot = make_pivot(report)
         blocks += _fastest(report.winners, pivot) if report.winners else []
-        if len(report.peers) <= MOST_PEER_SENTENCES and len(pivot.lines) > 1:
-            blocks += [_over_peer(p, report) for p in report.peers if p.geometric_mean]
+        if len(report.peers) == 1 and len(pivot.lines) > 1:
+            blocks += [_over_peer(p) for p in report.peers if p.geometric_mean]
         if not blocks and len(pivot.axes.cases) == 1:
             blocks += _speed(report, pivot)
     return blocks + profile_answer(report)
@@ -130,23 +133,27 @@ def _fastest(winners: Sequence[Winner], pivot: Pivot) -> list[Block]:
     unjudged = all(winner.beyond_noise is None for winner in winners)
     wins = Counter(names[w.fastest] for w in winners if unjudged or w.beyond_noise).most_common()
     if not wins:
-        return [f"No {winners[0].among} is the fastest beyond noise {at} any of {total}."]
+        ((leader, count),) = Counter(names[w.fastest] for w in winners).most_common(1)
+        return [
+            f"No {winners[0].among} is the fastest beyond noise: {leader} leads {at} {count:,} of "
+            f"{total}, but more --rounds could change that."
+        ]
     (first, count), *others = wins
     tally = f"{at} {count:,} of {total}" + "".join(f", {name} {at} {n:,}" for name, n in others)
     if unjudged:
         return [f"In a single round, {first} was the fastest {tally}.", _MORE_ROUNDS]
     rest = {
-        "too close to call": sum(not winner.beyond_noise for winner in winners),
+        "within noise": sum(not winner.beyond_noise for winner in winners),
         "with nothing to compare": len(pivot.lines) - len(winners),
     }
     remainder = f"; {format_counts(rest)}" if any(rest.values()) else ""
     return [f"{first} is the fastest {tally}, beyond noise{remainder}."]
 
 
-def _over_peer(peer: PeerSummary, report: Report) -> str:
+def _over_peer(peer: PeerSummary) -> str:
     span = f" (95% range {format_interval(peer.interval)})" if peer.interval else ""
     return (
-        f"Speedup over {peer.runtime}{on_descriptor(report, peer.cpu_id)}: geometric mean "
+        f"Speedup over {peer.runtime}: geometric mean "
         f"{format_ratio(peer.geometric_mean)}{span} of {counted(peer.cases, 'case')}, "
         f"worst {format_ratio(peer.worst)} ({peer.worst_case})."
     )

@@ -66,6 +66,10 @@ class Axes:
         by_base = grouped(rows, lambda row: row.base_name or row.name)
         swept = (name for of_case in by_base.values() for name in _varying_dims(of_case))
         self.dims = list(dict.fromkeys(swept))
+        first = rows[0].dims if rows else {}
+        self._fixed = format_parameters(
+            {n: size for n, size in first.items() if n not in self.dims}
+        )
         # Each in order of appearance, with its position.
         self.cases = {name: n for n, name in enumerate(dict.fromkeys(map(self.case, rows)))}
         labels = dict.fromkeys([report.subject, *(row.runtime for row in rows)])
@@ -103,7 +107,9 @@ class Axes:
         """The words that name the one case, for a table without a column of cases."""
         if len(self.cases) != 1 or keys[0].value == self.case:
             return ""
-        return f" of {next(iter(self.cases))}"
+        return f" of {next(iter(self.cases))}" + (
+            f" at {self._fixed}" if self.dims and self._fixed else ""
+        )
 
     def describe(self, row: Row) -> str:
         """Where a row lies, in as few words as tell it from the others."""

@@ -86,8 +86,7 @@ def line_chart(
     return chart
 
 
-def place_charts(sheet: Any, charts: Sequence[Any], column: int = 1) -> None:
-    row = 1
+def place_charts(sheet: Any, charts: Sequence[Any], row: int = 1, column: int = 1) -> None:
     for chart in charts:
         sheet.insert_chart(row, column, chart)
         row += chart.height // _ROW_PIXELS + 2

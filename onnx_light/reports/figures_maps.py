@@ -48,7 +48,7 @@ def _winner_tile(line: Line, pivot: Pivot) -> Tile:
     name, lead = pivot.contenders[winner.fastest], format_ratio(winner.lead)
     title = f"{name}: {lead} {format_interval(winner.interval)} the speed of {winner.runner_up}"
     if winner.beyond_noise is False:
-        return Tile("≈", "too close", title)
+        return Tile("≈", "within noise", title)
     hue = series_colour(list(pivot.contenders).index(winner.fastest))
     return Tile(lead, name, title, hue, round(18 + 32 * min(math.log2(max(winner.lead, 1)), 1)))
 

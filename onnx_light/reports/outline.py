@@ -68,7 +68,9 @@ def warning_sections(report: Report) -> list[Section]:
         general += report.build_comparison.warnings
     items = [Item(warning) for warning in dict.fromkeys(general)]
     items += [
-        Item(warning, f"{counted(len(rows), 'row')}: {some_of(row.name for row in rows)}")
+        Item(
+            warning, f"{counted(len(rows), 'row')}: {some_of(r.base_name or r.name for r in rows)}"
+        )
         for warning, rows in warning_groups(report)
     ]
     return [Section(Caution("Warnings"), [Listing(items)])] if items else []

@@ -1,6 +1,8 @@
 """The tables with a line for each case: what it costs, and where its process's time went."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from onnx_light.records.report import Report, Row
 from onnx_light.records.wording import format_shapes
@@ -14,7 +16,7 @@ from onnx_light.reports.cells import (
 )
 from onnx_light.reports.outline_pivot import pivot_rate
 from onnx_light.reports.pivot import RATES, Pivot, Rate
-from onnx_light.reports.views import one_setup
+from onnx_light.reports.views import grouped, one_setup
 
 __all__ = ["phase_sections", "result_sections"]
 
@@ -85,11 +87,20 @@ def result_sections(report: Report, pivot: Pivot) -> list[Section]:
 
 
 def _inputs(row: Row) -> str:
-    """A decoder has an input for each layer's keys and values."""
-    data_sets = row.input_shapes or []
-    shown = [dict(list(data_set.items())[:_MOST_INPUTS]) for data_set in data_sets]
-    more = max(map(len, data_sets), default=0) - _MOST_INPUTS
-    return Faint(format_shapes(shown) + (f" and {more} more" if more > 0 else ""))
+    """A decoder has an input for each layer's keys and values: those alike are named once."""
+
+    def folded(shapes: dict[str, Any]) -> str:
+        words = [format_shapes([{name: shape}]) for name, shape in shapes.items()]
+        if len(words) <= _MOST_INPUTS:
+            return " ".join(words)
+        alike = grouped(words, lambda word: re.sub(r"\d+(?=.*\[)", "*", word))
+        words = [
+            same[0] if len(same) == 1 else f"{len(same)}× {key}" for key, same in alike.items()
+        ]
+        more = len(words) - _MOST_INPUTS
+        return " ".join(words[:_MOST_INPUTS]) + (f" and {more} more" if more > 0 else "")
+
+    return Faint(" | ".join(map(folded, row.input_shapes or ())))
 
 
 def phase_sections(report: Report, pivot: Pivot) -> list[Section]:
@@ -97,7 +108,9 @@ def phase_sections(report: Report, pivot: Pivot) -> list[Section]:
     notes: list[Block] = []
     if len(idle := {row.name for row in rows if row.uses_kernel is False}) > _MOST_BYSTANDERS:
         rows = [row for row in rows if row.name not in idle]
-        notes.append(Faint(f"The files also have the {len(idle):,} cases that do not use the kernel."))
+        notes.append(
+            Faint(f"The files also have the {len(idle):,} cases that do not use the kernel.")
+        )
     if not rows:
         return []
     keys = pivot.axes.keys(rows)

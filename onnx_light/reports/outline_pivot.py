@@ -5,7 +5,6 @@ from dataclasses import replace
 from onnx_light.analysis.overall import overall_speedup
 from onnx_light.records.report import PeerSummary, Report, Row, Winner
 from onnx_light.records.wording import MISSING, format_counts, format_ratio
-from onnx_light.reports.answer import MOST_PEER_SENTENCES
 from onnx_light.reports.axes import Key
 from onnx_light.reports.blocks import (
     Block,
@@ -112,8 +111,8 @@ def pivot_sections(pivot: Pivot) -> list[Section]:
 
 
 def peer_sections(report: Report, pivot: Pivot) -> list[Section]:
-    """The subject against each peer over all points, unless the answer has said as much."""
-    if len(report.peers) <= MOST_PEER_SENTENCES and len(pivot.contenders) <= 2:
+    """The subject against each peer, over all points. The answer speaks of a single one."""
+    if len(report.peers) < 2:
         return []
     descriptors = pivot.axes.descriptors
     columns = [Column[PeerSummary]("peer", lambda peer: peer.runtime, numeric=False)]
@@ -132,7 +131,7 @@ def peer_sections(report: Report, pivot: Pivot) -> list[Section]:
         report.peers, key=lambda p: (pivot.axes.runtimes[p.runtime], order.index(p.cpu_id))
     )
     title = f"Speedup of {report.subject} over each peer"
-    return [Section(title, [tabulate(peers, columns, keys=keys, remarks=True)])] if peers else []
+    return [Section(title, [tabulate(peers, columns, keys=keys, remarks=True)])]
 
 
 def descriptor_sections(pivot: Pivot) -> list[Section]:

@@ -79,7 +79,7 @@ class _Page:
                     if cells is header
                     else self._style(cell, **look)
                 )
-                value = cell.value if isinstance(cell, Figure) and cell.isdecimal() else cell
+                value = cell.value if isinstance(cell, Figure) and cell == str(cell.value) else cell
                 self._book.write(self._sheet, self.row, column, value, style)
                 if not (table.remarks and column == len(cells) - 1):
                     self._widths[column] = max(self._widths.get(column, 8), len(cell))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
-from onnx_light.records.noise import NOISE_SIGNS
+from onnx_light.records.noise import CHECKED_BY_NODE, NOISE_SIGNS
 from onnx_light.records.report import Report, Row, SetMetrics, TuningComparison
 from onnx_light.records.task import FAILURES
 
@@ -11,6 +11,7 @@ __all__ = [
     "DescriptorLine",
     "across_descriptors",
     "best_sets",
+    "checked_by_node",
     "fails_run",
     "grouped",
     "is_timed",
@@ -62,12 +63,17 @@ def fails_run(row: Row, report: Report) -> bool:
     return row.status in FAILURES or (report.strict and row.status in ("timeout", "unsupported"))
 
 
+def checked_by_node(row: Row) -> bool:
+    return any(note.startswith(CHECKED_BY_NODE) for note in row.warnings)
+
+
 def warning_groups(report: Report) -> list[tuple[str, list[Row]]]:
     """Each of the rows' warnings with the rows that carry it. All signs of noise make one."""
     groups: dict[str, list[Row]] = {}
     for row in report.cases:
         for warning in row.warnings:
-            groups.setdefault(warning, []).append(row)
+            if not warning.startswith(CHECKED_BY_NODE):
+                groups.setdefault(warning, []).append(row)
     signs = {sign: groups.pop(sign) for sign in NOISE_SIGNS if sign in groups}
     if signs:
         noisy = {id(row): row for rows in signs.values() for row in rows}

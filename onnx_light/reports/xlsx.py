@@ -31,6 +31,7 @@ from onnx_light.reports.workbook import Book, open_workbook
 __all__ = ["write_xlsx"]
 
 _MOST_CURVES = 24
+_SCREEN_ROWS = 20
 
 
 def write_xlsx(record: Report | Comparison, path: Path) -> None:
@@ -103,7 +104,10 @@ def _add_pivot(book: Book, pivot: Pivot) -> None:
     if not charts:
         rows = range(len(source.rows))
         charts = [bar_chart(book, source, "Median latency, in seconds", columns, rows, "General")]
-    place_charts(source.sheet, charts, column=len(source.header) + 1)
+    # Wherever the first is in view.
+    below = len(source.rows) <= _SCREEN_ROWS
+    corner = (len(source.rows) + 2, 0) if below else (1, len(source.header) + 1)
+    place_charts(source.sheet, charts, *corner)
 
 
 def _with_numeric_values(grid: Grid) -> Grid:

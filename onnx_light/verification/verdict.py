@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from onnx_light.cases.case import Case, Value
 from onnx_light.cases.tensors import compare_outputs
+from onnx_light.records.noise import CHECKED_BY_NODE
 from onnx_light.verification.agreement import Agreement, agree, differs
 from onnx_light.verification.gaps import output_error
 from onnx_light.verification.operators import all_nodes, describe_node, is_quantised, is_random
@@ -168,7 +169,7 @@ class _Hearing:
                 obstacle = f"onnxruntime could not check it node by node: {error}"
             else:
                 if not fault:
-                    note = f"Checked node by node against onnxruntime as well, because {moves}."
+                    note = f"{CHECKED_BY_NODE}, because {moves}."
                     return Verdict(True, against, message=note)
                 where = f"{describe_node(fault.node)}, on the same inputs as onnxruntime's"
                 if fault.got is not None:

@@ -156,6 +156,12 @@ def test_users_text_cannot_steer_the_terminal(width):
     assert r"\x1b[31mred\x00" in text
 
 
+def test_a_decoders_many_inputs_are_named_by_their_kinds():
+    past = {f"past.{layer}.{part}": [1, 3, 0] for layer in range(30) for part in ("key", "value")}
+    text = render_text(samples.report([samples.row("a", input_shapes=[{"ids": [1, 9], **past}])]))
+    assert "ids[1,9] 30× past.*.key[1,3,0] 30× past.*.value[1,3,0]" in text
+
+
 def test_accents_and_other_scripts_are_left_alone():
     name = "modèle\u00a0名前"
     assert name in render_text(samples.report([samples.row(name)]))
