@@ -10,7 +10,7 @@ import onnx
 from onnx.external_data_helper import uses_external_data
 
 from onnx_light.cases.case import Case, Value
-from onnx_light.cases.weights import external_chunks
+from onnx_light.cases.weights import external_chunks, without_place
 
 __all__ = ["case_hash"]
 
@@ -30,18 +30,18 @@ def _model_pieces(model: onnx.ModelProto) -> Iterator[bytes]:
     yield _serialize_without(model.graph, "initializer")[0]
     for tensor in model.graph.initializer:
         if uses_external_data(tensor):
-            yield _serialize_without(tensor, "raw_data", "data_location", "external_data")[0]
+            yield without_place(tensor).SerializeToString(deterministic=True)
             yield from external_chunks(tensor)
         else:
             header, raw_data = _serialize_without(tensor, "raw_data")
             yield from (header, raw_data or b"")
 
 
-def _serialize_without(message: Any, *names: str) -> tuple[bytes, Any]:
-    """A message less some fields, and the first of those."""
+def _serialize_without(message: Any, name: str) -> tuple[bytes, Any]:
+    """A message less one field, and that field."""
     fields = {field.name: content for field, content in message.ListFields()}
-    left_out = [fields.pop(name, None) for name in names]
-    return type(message)(**fields).SerializeToString(deterministic=True), left_out[0]
+    left_out = fields.pop(name, None)
+    return type(message)(**fields).SerializeToString(deterministic=True), left_out
 
 
 def _pieces(value: Value) -> Iterator[Any]:

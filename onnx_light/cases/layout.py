@@ -3,8 +3,11 @@
 import math
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -19,6 +22,7 @@ __all__ = [
     "data_set_folders",
     "find_model",
     "model_files",
+    "opened",
     "read_bytes",
     "read_tolerance",
     "refuse_strays",
@@ -164,16 +168,23 @@ def case_files(folder: Path) -> list[Path]:
     return files + _strays(folder)
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
     try:
         size = path.stat().st_size
         if not path.is_file():
             raise CaseError(f"{path} is not a regular file.")
         if size > _LARGEST_FILE:
             raise CaseError(f"{path} is larger than 2 GiB, the limit of ONNX's file format.")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         raise CaseError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    with opened(path) as file:
+        return file.read()
 
 
 def read_tolerance(folder: Path) -> dict[str, float]:

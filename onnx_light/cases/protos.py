@@ -1,5 +1,7 @@
 """Reading models and values from files, external data included."""
 
+import mmap
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,16 @@ from onnx import numpy_helper
 from onnx.external_data_helper import uses_external_data
 
 from onnx_light.cases.case import Value
-from onnx_light.cases.layout import CaseError, read_bytes
-from onnx_light.cases.weights import anchor, bring_inside, locate, stored_bytes
+from onnx_light.cases.layout import CaseError, opened, read_bytes
+from onnx_light.cases.skimming import Skimmed, skim
+from onnx_light.cases.weights import (
+    anchor,
+    bring_inside,
+    is_in_place,
+    leave_in_place,
+    locate,
+    stored_bytes,
+)
 
 __all__ = [
     "all_nodes",
@@ -30,6 +40,7 @@ __all__ = [
 
 # Shape inference reads shapes and axes, which are never larger than this, from the model itself.
 _LARGEST_BROUGHT_INSIDE = 4096
+_SMALLEST_SKIMMED = 1 << 20
 _CONTAINERS: dict[str, Any] = {
     "sequence_type": onnx.SequenceProto,
     "optional_type": onnx.OptionalProto,
@@ -37,32 +48,48 @@ _CONTAINERS: dict[str, Any] = {
 }
 
 
-def parse_model(path: Path) -> onnx.ModelProto:
-    """The model as its file has it: external data stays where it is."""
-    data = read_bytes(path)
-    try:
-        model = onnx.ModelProto.FromString(data)
-    except DecodeError:
-        model = onnx.ModelProto()
-    if model.graph.output and (model.opset_import or model.ir_version < 3):
-        return model
-    if data.startswith(b"version https://git-lfs"):
-        raise CaseError(f"{path} is a Git LFS pointer, not a model. Run `git lfs pull`.")
+def parse_model(path: Path, *, whole: bool = False) -> onnx.ModelProto:
+    """The model as its file has it. Unless it is `whole`, large weights may lack their data."""
+    return _skim(path, whole).model
+
+
+def _skim(path: Path, whole: bool) -> Skimmed:
+    with opened(path) as file:
+        try:
+            if whole or os.fstat(file.fileno()).st_size < _SMALLEST_SKIMMED:
+                found = Skimmed(onnx.ModelProto.FromString(file.read()), {})
+            else:
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                    found = skim(data, _LARGEST_BROUGHT_INSIDE)
+        except (DecodeError, ValueError):
+            found = Skimmed(onnx.ModelProto(), {})
+        model = found.model
+        if model.graph.output and (model.opset_import or model.ir_version < 3):
+            return found
+        file.seek(0)
+        if file.readline(100).startswith(b"version https://git-lfs"):
+            raise CaseError(f"{path} is a Git LFS pointer, not a model. Run `git lfs pull`.")
     raise CaseError(f"{path} is not a whole ONNX model. Export or copy it again.")
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """The model, which no longer depends on its path.
+    """The model, which no longer depends on the working folder or on links.
 
-    The main graph's large initialisers stay in their files, for `weights.tensor_array` to map.
-    All other external data is brought inside.
+    The main graph's large initialisers stay on disk, wherever they are kept, and look external:
+    `weights.tensor_array` reads them. All other external data is brought inside.
     """
-    model = parse_model(path)
+    model, left_out = _skim(path, whole=False)
     weights, others = model.graph.initializer, list(_inner_tensors(model))
     anchor([*weights, *others], path)
     external = filter(uses_external_data, weights)
-    small = [tensor for tensor in external if stored_bytes(tensor) <= _LARGEST_BROUGHT_INSIDE]
-    bring_inside(small + others, path)
+    wanted = [tensor for tensor in external if stored_bytes(tensor) <= _LARGEST_BROUGHT_INSIDE]
+    for index, (offset, length) in left_out.items():
+        if not uses_external_data(weights[index]):
+            leave_in_place(weights[index], path, offset, length)
+    # A plan reads the weights again when one is fed, and by then the file may be gone.
+    if len(required_inputs(model.graph)) < len(model.graph.input):
+        wanted += (each for each in weights if uses_external_data(each) and is_in_place(each))
+    bring_inside(wanted + others, path)
     return model
 
 

@@ -1,4 +1,4 @@
-"""Tensors whose data lies in files beside the model: checked once, then mapped and not copied."""
+"""Tensors whose data stays on disk, beside the model or in it: checked once, read when needed."""
 
 import math
 import mmap
@@ -22,18 +22,23 @@ __all__ = [
     "element_bits",
     "external_chunks",
     "external_span",
+    "is_in_place",
+    "leave_in_place",
     "locate",
     "stored_bytes",
     "tensor_array",
     "with_data_inside",
+    "without_place",
 ]
 
 _LARGEST_MODEL = 2**31 - 2**20
 _CHUNK = 1 << 20
 _PACKED_BITS = {"INT2": 2, "UINT2": 2, "INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4}
 _PACKED_BITS |= {"FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
+# Where the model's file had the data. A case's hash sees whether `data_location` spelt that out.
+_BESIDE, _INSIDE, _INSIDE_BY_FIELD = "beside", "inside", "inside-by-field"
 
-# Any model may carry a `basepath`, so one counts only if it leads to a file that `anchor` allowed.
+# Any model may carry a `basepath`, so one counts only if it leads to a file that we checked.
 _allowed: set[Path] = set()
 # One mapping a file, because each holds a descriptor.
 _mappings: WeakValueDictionary[tuple[int, ...], mmap.mmap] = WeakValueDictionary()
@@ -99,12 +104,55 @@ def anchor(tensors: Iterable[onnx.TensorProto], owner: Path) -> None:
                 f"{path} has {size} bytes, but {owner.name} wants {length} from offset {offset}. "
                 "Copy it again, whole."
             )
-        _allowed.add(real)
-        del tensor.external_data[:]
-        entries = {"location": real.name, "offset": offset, "length": length}
-        for key, value in (*entries.items(), ("basepath", real.parent)):
-            # Protocol Buffers hold only valid Unicode, and a path need not be that.
-            tensor.external_data.add(key=key, value=quote(os.fsencode(str(value))))
+        _point(tensor, real, offset, _BESIDE)
+
+
+def leave_in_place(tensor: onnx.TensorProto, model: Path, offset: int, length: int) -> None:
+    """Make a tensor of the model's own file external, in place of reading its `raw_data`."""
+    known = tensor.data_type in helper.get_all_tensor_dtypes()
+    if not known or tensor.data_type == tensor.STRING or stored_bytes(tensor) != length:
+        raise CaseError(
+            f"The data of {tensor.name!r} in {model} does not fit its type and shape. "
+            "Export it again."
+        )
+    place = _INSIDE_BY_FIELD if tensor.HasField("data_location") else _INSIDE
+    _point(tensor, model.resolve(), offset, place)
+
+
+def _point(tensor: onnx.TensorProto, file: Path, offset: int, place: str) -> None:
+    _allowed.add(file)
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    del tensor.external_data[:]
+    # Protocol Buffers hold only valid Unicode, and a path need not be that.
+    folder, name = (quote(os.fsencode(part)) for part in (file.parent, file.name))
+    entries = {"basepath": folder, "location": name, "offset": offset}
+    for key, value in (*entries.items(), ("checksum", f"{place} {_stamp(file)}")):
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def _stamp(file: Path) -> str:
+    state = file.stat()
+    return f"{state.st_size}-{state.st_mtime_ns}"
+
+
+def _place(tensor: onnx.TensorProto) -> str:
+    return (ExternalDataInfo(tensor).checksum or "").partition(" ")[0]
+
+
+def is_in_place(tensor: onnx.TensorProto) -> bool:
+    """Such data is copied and never mapped: people export over a model that is still in use."""
+    return _place(tensor) != _BESIDE
+
+
+def without_place(tensor: onnx.TensorProto) -> onnx.TensorProto:
+    """An external tensor as it would be inside its model, but for the data."""
+    header = onnx.TensorProto()
+    header.CopyFrom(tensor)
+    for field in "data_location", "external_data", "raw_data":
+        header.ClearField(field)
+    if _place(tensor) == _INSIDE_BY_FIELD:
+        header.data_location = onnx.TensorProto.DEFAULT
+    return header
 
 
 def external_span(tensor: onnx.TensorProto) -> Span:
@@ -115,6 +163,8 @@ def external_span(tensor: onnx.TensorProto) -> Span:
             f"The data of {tensor.name!r} is in another file. Pass the model's path, "
             "or load it with its external data."
         )
+    if not (path.exists() and (info.checksum or "").endswith(f" {_stamp(path)}")):
+        raise CaseError(f"{path} changed while its model was in use. Run it again.")
     return Span(path, info.offset or 0, stored_bytes(tensor))
 
 
@@ -134,9 +184,9 @@ def bring_inside(tensors: Iterable[onnx.TensorProto], owner: Path | str) -> None
             f"{owner} has more than 2 GiB of external data, which is too much for one ONNX file."
         )
     for tensor in external:
-        tensor.raw_data = b"".join(external_chunks(tensor))
-        tensor.ClearField("data_location")
-        tensor.ClearField("external_data")
+        data = b"".join(external_chunks(tensor))
+        tensor.CopyFrom(without_place(tensor))
+        tensor.raw_data = data
 
 
 def with_data_inside(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -159,13 +209,14 @@ def _mapping(path: Path) -> mmap.mmap:
 def tensor_array(tensor: onnx.TensorProto) -> np.ndarray:
     """Any tensor. An external one is a read-only view of its file, which the view keeps mapped.
 
-    It is a copy if the file packs several elements into a byte, or misaligns them.
+    It is a copy if the file is the model's own, packs several elements into a byte, or misaligns
+    them.
     """
     if not uses_external_data(tensor):
         return numpy_helper.to_array(tensor)
     path, offset, length = external_span(tensor)
     dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-    if element_bits(tensor.data_type) < 8 or not length:
+    if element_bits(tensor.data_type) < 8 or not length or is_in_place(tensor):
         data = b"".join(external_chunks(tensor))
         whole = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
         return numpy_helper.to_array(whole)

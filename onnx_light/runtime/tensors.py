@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, TypeProto, helper
 
-from onnx_light.cases.weights import element_bits, external_span, tensor_array
+from onnx_light.cases.weights import element_bits, external_span, is_in_place, tensor_array
 from onnx_light.runtime.native import native
 
 __all__ = ["DeclaredType", "add_constant", "declared_type", "dense_array", "native_attribute"]
@@ -53,14 +53,15 @@ def declared_type(declared: TypeProto | None) -> DeclaredType:
 
 
 def add_constant(builder: Any, name: str, tensor: TensorProto | onnx.SparseTensorProto) -> int:
-    """Its id. Data in a file is mapped, and so is read only as far as it is used."""
+    """Its id. Data in a file of its own is mapped, and so is read only as far as it is used."""
     if (
         isinstance(tensor, TensorProto)
         and tensor.data_location == TensorProto.EXTERNAL
         and element_bits(tensor.data_type) >= 8
     ):
         span, stored = external_span(tensor), native.StaticType(tensor.data_type, tensor.dims)
-        return builder.add_stored_constant(name, stored, os.fsencode(span.path), span.offset, True)
+        maps = not is_in_place(tensor)
+        return builder.add_stored_constant(name, stored, os.fsencode(span.path), span.offset, maps)
     return builder.add_constant(name, dense_array(tensor))
 
 

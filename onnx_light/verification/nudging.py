@@ -7,6 +7,7 @@ import numpy as np
 from onnx import AttributeProto, ModelProto, TensorProto, numpy_helper
 
 from onnx_light.cases.case import Value
+from onnx_light.cases.weights import tensor_array
 from onnx_light.verification.operators import all_graphs, all_nodes
 from onnx_light.verification.sides import Feeds, Opener
 
@@ -33,7 +34,7 @@ def nudged_outputs(
     }
     copy = ModelProto()
     copy.CopyFrom(model)
-    weights = [(each, numpy_helper.to_array(each)) for each in _weights(copy, structural)]
+    weights = [(each, tensor_array(each)) for each in _weights(copy, structural)]
     tables = [(each, np.array(each.floats, np.float32)) for each in _learnt_attributes(copy)]
     for run in range(runs):
         random, step = np.random.default_rng([last_bits, run // 2]), last_bits * (-1) ** run
@@ -60,8 +61,7 @@ def _weights(model: ModelProto, structural: set[str]) -> Iterator[TensorProto]:
         named += [(node.output[0], each.t) for each in node.attribute if each.HasField("t")]
     for name, tensor in named:
         small = np.prod(tensor.dims) <= _LARGEST_WEIGHT
-        inline = tensor.data_location != TensorProto.EXTERNAL
-        if tensor.data_type in _FLOAT_TYPES and small and inline and name not in structural:
+        if tensor.data_type in _FLOAT_TYPES and small and name not in structural:
             yield tensor
 
 

@@ -77,7 +77,8 @@ def _model_difference(first: Path, second: Path) -> str | None:
     if not content:
         raise CaseError(f"{first} is empty.")
     if content != read_bytes(second):
-        return f"the models differ in {_first_change(parse_model(first), parse_model(second))}"
+        models = parse_model(first, whole=True), parse_model(second, whole=True)
+        return f"the models differ in {_first_change(*models)}"
     if _EXTERNAL_MARK in content and _whole(first) != _whole(second):
         return "the models differ in their external data"
     return None
