@@ -132,7 +132,9 @@ void check_gate(const Tensor& gate, const Tensor& value) {
 }
 
 void run_swiglu(Context& ctx) {
-  check_gate(ctx.input(0), ctx.input(1));
+  // That of the internal domain stands for a Mul, so it broadcasts.
+  require_same_type(ctx.input(0), ctx.input(1));
+  if (ctx.node().domain.empty()) check_gate(ctx.input(0), ctx.input(1));
   const Tensor alpha = attribute(ctx, "alpha", 1);
   run_map(ctx, swiglu_loop, {&ctx.input(0), &ctx.input(1), &alpha});
 }
@@ -175,6 +177,7 @@ OL_REGISTER(activation("Mish", 18).run(run_unary<mish_loop>));
 OL_REGISTER(activation("Swish", 24).run(run_with_alpha<swish_loop>));
 OL_REGISTER(activation("Gelu", 20).run(run_gelu));
 OL_REGISTER(activation("SwiGLU", 28).run(run_swiglu));
+OL_REGISTER(activation("SwiGLU", 1).domain(kInternalDomain).tuned_as("SwiGLU").run(run_swiglu));
 OL_REGISTER(activation("GeGLU", 29).run(run_geglu));
 OL_REGISTER(activation("Gelu", 1).domain("com.microsoft").run(run_unary<gelu_loop>));
 OL_REGISTER(activation("BiasGelu", 1).domain("com.microsoft").run(run_with_bias<bias_gelu_loop>));

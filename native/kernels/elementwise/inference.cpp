@@ -86,7 +86,7 @@ OL_INFER("",
          "HardSwish Hardmax InstanceNormalization LRN LayerNormalization LeakyRelu Log Log1p "
          "LogSoftmax LpNormalization MeanVarianceNormalization Mish Neg Not Reciprocal Relu "
          "ReverseSequence RotaryEmbedding Round Scatter ScatterElements ScatterND Selu Shrink "
-         "Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt Swish Tan Tanh TensorScatter "
+         "Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt SwiGLU Swish Tan Tanh TensorScatter "
          "ThresholdedRelu Trilu",
          like_first_input);
 OL_INFER("",
@@ -94,6 +94,7 @@ OL_INFER("",
          "Sub Sum Xor",
          broadcasting);
 OL_INFER("", "Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual", comparing);
+OL_INFER(kInternalDomain, "SwiGLU", broadcasting);
 OL_INFER("", "Where", where);
 OL_INFER("", "Identity", identity);
 OL_INFER("", "Cast", cast);

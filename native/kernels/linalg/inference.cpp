@@ -1,7 +1,10 @@
 // The types and shapes of matrix products, attention among them.
 #include "kernels/linalg/inference.h"
 
-#include "kernels/linalg/matmul.h"
+#include <algorithm>
+
+#include "kernels/linalg/dense.h"
+#include "kernels/shape/reshape.h"
 
 namespace onnx_light {
 
@@ -24,10 +27,19 @@ void product(Inference& f, DType type, int b_index = 1) {
 }
 
 void dense_layer(Inference& f) {
-  if (!f.has_input(kFusedResidual)) return product(f, f.type(0));
-  const auto shape = product_shape(f, 0, 1);
-  if (!shape || !f.has_shape(kFusedResidual)) return;
-  f.set_shape(0, f.broadcast(*shape, f.shape(kFusedResidual)));
+  f.set_type(0, f.type(0));
+  if (f.shape(dense::kA).empty() || f.shape(dense::kB).size() != 2) return;
+  Shape shape = f.shape(dense::kA);
+  shape.back() = f.shape(dense::kB)[!f.node.get_int("transB", 0)];
+  if (f.has_input(dense::kShape)) {
+    const std::optional<Shape> target = f.entries(dense::kShape);
+    const auto is_open = [](int64_t size) { return size < 0; };
+    if (!target || !std::ranges::all_of(*target, is_number) || std::ranges::any_of(shape, is_open))
+      return;
+    shape = reshaped_shape(f.node, shape, *target);
+  }
+  f.set_shape(
+      0, f.has_input(dense::kResidual) ? f.broadcast(shape, f.shape(dense::kResidual)) : shape);
 }
 
 void gemm(Inference& f, DType type, int b_index) {
@@ -60,7 +72,7 @@ OL_INFER("", "MatMulInteger", [](Inference& f) { product(f, DType::Int32); });
 OL_INFER("", "QLinearMatMul", [](Inference& f) { product(f, f.type(7), 3); });
 OL_INFER("", "Gemm", [](Inference& f) { gemm(f, f.type(0), 1); });
 OL_INFER("", "Attention Det Einsum GRU LSTM RNN", first_type);
-OL_INFER(kInternalDomain, "MatMul", dense_layer);
+OL_INFER(kInternalDomain, "Gemm MatMul", dense_layer);
 
 OL_INFER("com.microsoft", "CDist FusedMatMul", first_type);
 OL_INFER("com.microsoft", "FusedGemm", [](Inference& f) { gemm(f, f.type(0), 1); });

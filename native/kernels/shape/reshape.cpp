@@ -1,7 +1,33 @@
 // The operators that read or change a shape and leave the data alone. Their results are views.
+#include "kernels/shape/reshape.h"
+
 #include "kernels/shape/arguments.h"
 
 namespace onnx_light {
+
+Shape reshaped_shape(const Node& node, const Shape& from, const Shape& wanted) {
+  const bool zero_copies = !node.get_int("allowzero", 0);
+  Shape shape = wanted;
+  int64_t inferred = -1;
+  for (int64_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == -1) {
+      OL_CHECK(inferred < 0, "shape ", wanted, " has more than one -1");
+      inferred = axis;
+      shape[axis] = 1;
+    } else if (shape[axis] == 0 && zero_copies) {
+      OL_CHECK(axis < from.size(), "shape ", wanted, " copies a dimension that ", from, " lacks");
+      shape[axis] = from[axis];
+    }
+  }
+  if (inferred >= 0) {
+    const int64_t known = shape.product();
+    OL_CHECK(known > 0 && from.product() % known == 0, "cannot reshape ", from, " to ", wanted);
+    shape[inferred] = from.product() / known;
+  }
+  OL_CHECK(shape.product() == from.product(), "cannot reshape ", from, " to ", wanted);
+  return shape;
+}
+
 namespace {
 
 void run_shape(Context& ctx) {
@@ -20,26 +46,7 @@ void run_size(Context& ctx) {
 
 void run_reshape(Context& ctx) {
   const Tensor& x = ctx.input(0);
-  const Shape wanted = ctx.input(1).to_ints();
-  const bool zero_copies = !ctx.node().get_int("allowzero", 0);
-  Shape shape = wanted;
-  int64_t inferred = -1;
-  for (int64_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == -1) {
-      OL_CHECK(inferred < 0, "shape ", wanted, " has more than one -1");
-      inferred = axis;
-      shape[axis] = 1;
-    } else if (shape[axis] == 0 && zero_copies) {
-      OL_CHECK(axis < x.rank(), "shape ", wanted, " copies a dimension that ", x.shape(), " lacks");
-      shape[axis] = x.shape()[axis];
-    }
-  }
-  if (inferred >= 0) {
-    const int64_t known = shape.product();
-    OL_CHECK(known > 0 && x.size() % known == 0, "cannot reshape ", x.shape(), " to ", wanted);
-    shape[inferred] = x.size() / known;
-  }
-  ctx.set_output(0, x.reshaped(shape));
+  ctx.set_output(0, x.reshaped(reshaped_shape(ctx.node(), x.shape(), ctx.input(1).to_ints())));
 }
 
 void run_flatten(Context& ctx) {
