@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from onnx_light.analysis.criteria import check_criterion, select_index, set_metrics
 from onnx_light.errors import UsageError
@@ -17,8 +18,9 @@ from onnx_light.machine.topology import allowed_cores
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report
 from onnx_light.records.task import KernelValues
-from onnx_light.runtime import tuning_cache
+from onnx_light.runtime import tuning_cache, tuning_file
 from onnx_light.runtime.build import build_id
+from onnx_light.runtime.kernel_source import kernel_source_id
 from onnx_light.runtime.registry import TuningSchema, resolve_isa
 from onnx_light.runtime.schemas import default_values, find_schema, find_schemas
 from onnx_light.runtime.tuning_cache import CachePath, TuningCacheWarning
@@ -104,8 +106,11 @@ def import_kernel_tuning(run: str, path: CachePath = None) -> dict[str, Any]:
     from onnx_light.sweep.stored import open_report
 
     report = open_report(str(run))
-    if not report.tuning_by_cpu:
-        raise UsageError(f"{run} compared no parameter sets. Import a run made with --parameter.")
+    if not any(comparison.kernel for comparison in report.tuning_by_cpu.values()):
+        raise UsageError(
+            f"{run} compared no parameter sets of a kernel. "
+            "Import a run made with --kernel and --parameter."
+        )
     cpus = {cpu.id: cpu for cpu in report.cpus}
     entries, skipped = [], []
     for cpu_id, comparison in report.tuning_by_cpu.items():
@@ -113,8 +118,15 @@ def import_kernel_tuning(run: str, path: CachePath = None) -> dict[str, Any]:
             schema = find_schema(
                 comparison.kernel, comparison.element_type, comparison.implementation
             )
+            if report.versions.get("kernel") not in (None, kernel_source_id(schema.kernel)):
+                raise UsageError(
+                    f"{schema.kernel} has changed since run {report.run_id} measured it, so its"
+                    " values may no longer gain. Run the sweep again on this build."
+                )
             values, source = comparison.selected_parameters, f"run {report.run_id}"
-            entries.append(tuning_cache.new_entry(schema, cpus[cpu_id], values, source))
+            entry = tuning_cache.new_entry(schema, cpus[cpu_id], values, source)
+            # What the report does not know, the entry must not claim.
+            entries.append(replace(entry, kernel_source=report.versions.get("kernel")))
         else:
             skipped.append(
                 {"cpu_id": cpu_id, "verdict": comparison.verdict, "advice": comparison.advice}
@@ -133,7 +145,7 @@ def inspect_kernel_tuning_cache(path: CachePath = None) -> dict[str, Any]:
     """All entries, for every CPU. `status` is `loaded`, `not_found` or `unreadable`."""
     file = tuning_cache.cache_path(path)
     try:
-        entries = msgspec.to_builtins(tuning_cache.read_entries(file))
+        entries = msgspec.to_builtins(tuning_file.read_entries(file))
     except UsageError as error:
         return {"path": str(file), "status": "unreadable", "error": str(error), "entries": []}
     status = "loaded" if file.exists() else "not_found"
@@ -142,7 +154,7 @@ def inspect_kernel_tuning_cache(path: CachePath = None) -> dict[str, Any]:
 
 def remove_kernel_tuning_cache(path: CachePath = None) -> dict[str, Any]:
     """Delete the cache. Evaluators that exist already keep their values."""
-    return {"path": str(tuning_cache.cache_path(path)), "removed": tuning_cache.remove_cache(path)}
+    return {"path": str(tuning_cache.cache_path(path)), "removed": tuning_file.remove_cache(path)}
 
 
 def default_kernel_tuning_cache_path() -> str:
@@ -204,7 +216,7 @@ def _checked_latency(latency: object) -> float | None:
 
 def _build_warnings(report: Report) -> list[str]:
     measured = report.versions.get("build")
-    if measured in (None, build_id()):
+    if measured in (None, build_id()) or "kernel" in report.versions:
         return []
     return [
         f"The run measured build {measured} and this is build {build_id()}, so the gain may differ."

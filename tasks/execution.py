@@ -2,12 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
 
+from onnx_light.adapters import BUILT_IN
 from onnx_light.cases.loading import prepare_case
 from onnx_light.errors import FarmError
 from onnx_light.machine.locks import hold_cores
@@ -25,6 +26,8 @@ _log = logging.getLogger(__name__)
 _task_decoder = msgspec.json.Decoder(Task)
 # In our words, in C++'s and in those of onnxruntime and OpenVINO.
 _OUT_OF_MEMORY = re.compile("out of memory|bad_alloc|(failed to|cannot) allocate", re.IGNORECASE)
+# Among onnxruntime's session keys are some that make it read or write a file.
+_PATH = re.compile("/|(file|path|folder|dir)[a-z_]*=", re.IGNORECASE)
 
 
 class Executor:
@@ -58,9 +61,11 @@ class Executor:
         served = {self._worker.cpu.id, *self._slots[0].narrower}
         if task.cpu_id not in served or any(t.cell.cpu_id != task.cpu_id for t in task.trials):
             raise FarmError(f"the task is for another descriptor than {self._worker.cpu.id}")
+        if any(t.runtime.source is None and t.runtime.name not in BUILT_IN for t in task.trials):
+            raise FarmError("the task names a runtime that this build does not have")
         # Before any of it is fetched.
-        if not self._slots[0].allow_plugins and any(t.runtime.brings_code for t in task.trials):
-            raise FarmError(f"the task brings code, and the worker was started without {PLUGINS}")
+        if not self._slots[0].allow_plugins and (reach := next(_reaches(task), None)):
+            raise FarmError(f"{reach}, and the worker was started without {PLUGINS}")
         return task
 
     def _measure(self, task: Task, process_index: int) -> TaskResult:
@@ -83,3 +88,13 @@ class Executor:
                 return run_on_held_cores(task, slot)
             finally:
                 self.clocks.stop(process_index)
+
+
+def _reaches(task: Task) -> Iterator[str]:
+    """The ways in which the task could touch more of this machine than its own model."""
+    for trial in task.trials:
+        if trial.runtime.brings_code:
+            yield "the task brings code"
+        for name, value in (trial.runtime.options | trial.parameters | task.baseline).items():
+            if isinstance(value, str) and _PATH.search(f"{name}={value}"):
+                yield f"the option {name} names a file"

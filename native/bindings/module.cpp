@@ -9,6 +9,7 @@
 namespace onnx_light {
 
 const char* build_id();
+const char* source_listing();
 
 namespace {
 
@@ -36,6 +37,7 @@ PYBIND11_MODULE(_native, module) {
   using namespace py::literals;
   py::register_local_exception_translator(translate_errors);
   module.attr("BUILD_ID") = build_id();
+  module.attr("SOURCE_LISTING") = source_listing();
   module.attr("LATEST_OPSET") = kLatestOpset;
   module.def("set_numpy_types", set_numpy_types);
   module.def("available_isas", [] {

@@ -84,7 +84,7 @@ class ThreadPool {
     pthread_sigmask(SIG_BLOCK, &all, &previous);
     for (; worker_count_ < wanted; ++worker_count_) {
       Worker* worker = new Worker{this, worker_count_ + 1, {}};
-      if (pthread_create(&worker->thread, nullptr, serve, worker) != 0) {
+      if (!start_on_own_core(*worker)) {
         delete worker;
         break;
       }
@@ -95,10 +95,31 @@ class ThreadPool {
     return worker_count_;
   }
 
+  // Between isolated cores the scheduler moves nothing, so a thread stays where it was born, even
+  // after place_workers has widened its mask.
+  static bool start_on_own_core(Worker& worker) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    cpu_set_t mask, own;
+    if (sched_getaffinity(0, sizeof mask, &mask) == 0) {
+      int core = sched_getcpu();
+      for (int steps = worker.index; steps > 0; steps -= CPU_ISSET(core, &mask) != 0) {
+        core = (core + 1) % CPU_SETSIZE;
+      }
+      CPU_ZERO(&own);
+      CPU_SET(core, &own);
+      pthread_attr_setaffinity_np(&attributes, sizeof own, &own);
+    }
+    // A sandbox may forbid the placing.
+    const bool started = pthread_create(&worker.thread, &attributes, serve, &worker) == 0 ||
+                         pthread_create(&worker.thread, nullptr, serve, &worker) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+  }
+
   // Keeps workers within the caller's mask, and off the caller's core, where the scheduler likes
   // to put a thread that it wakes.
   void place_workers() {
-#ifdef __linux__
     cpu_set_t mask;
     if (sched_getaffinity(0, sizeof mask, &mask) != 0) return;
     const int here = sched_getcpu();
@@ -107,7 +128,6 @@ class ThreadPool {
     for (mask_ = mask; placed_count_ < worker_count_; ++placed_count_) {
       pthread_setaffinity_np(workers_[placed_count_]->thread, sizeof mask, &mask);
     }
-#endif
   }
 
   void wake(int count) {
@@ -183,10 +203,8 @@ class ThreadPool {
   std::exception_ptr error_;
   alignas(64) std::atomic<bool> busy_{false};
   int worker_count_ = 0;
-#ifdef __linux__
   int placed_count_ = 0;
   cpu_set_t mask_ = {};
-#endif
   Worker* workers_[kMaxThreads];
   Share shares_[kMaxThreads];
 };

@@ -1,6 +1,5 @@
 """`onnx-light kernel`."""
 
-import os
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +15,7 @@ _SCHEMA, _CHANGE, _TUNE, _WHERE = "Look", "Change the cache", "With --tune", "Wh
 
 def kernel(
     list_kernels: Annotated[
-        bool, option(_SCHEMA, "--list", None, "Every kernel, its types and its parameters.")
+        bool, option(_SCHEMA, "--list", None, "Every kernel, by its parameters.")
     ] = False,
     name: Annotated[
         str | None, option(_SCHEMA, "--kernel", "NAME", "A kernel's schemas and active values.")
@@ -97,12 +96,9 @@ def kernel(
             "--maximum-duration-ms": maximum_duration_ms,
         },
     )
-    if cache is not None:
-        # So that the measuring processes, too, take `default` from that file.
-        os.environ["ONNX_LIGHT_TUNING_CACHE"] = str(cache.expanduser().absolute())
     from onnx_light.cli import kernel_actions as actions
 
-    subject = actions.Subject(name or "", dtype, impl, threads, isa)
+    subject = actions.Subject(name or "", dtype, impl, threads, isa, cache)
     warnings.showwarning = lambda message, *_, **__: print_warnings([str(message)])
     match action:
         case "--list":
@@ -115,7 +111,7 @@ def kernel(
         case "--set":
             result = actions.set_values(subject, assignments or [])
         case "--import":
-            result = actions.import_run(run or "")
+            result = actions.import_run(run or "", cache)
         case "--clear-cache":
             result = actions.clear_cache(subject)
         case _:

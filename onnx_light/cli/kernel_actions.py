@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
@@ -53,10 +54,11 @@ class Subject:
     impl: str | None
     threads: int | None
     isa: str | None
+    cache: Path | None
 
     def values(self) -> dict[str, Any]:
         return kernel_tuning.kernel_tuning_parameters(
-            self.kernel, self.dtype, self.impl, threads=self.threads, isa=self.isa
+            self.kernel, self.dtype, self.impl, self.cache, threads=self.threads, isa=self.isa
         )
 
 
@@ -109,6 +111,7 @@ def set_values(subject: Subject, assignments: Sequence[str]) -> Result:
         schema.kernel,
         schema.element_type,
         parse_assignments(schema, assignments),
+        subject.cache,
         implementation=schema.implementation,
         threads=subject.threads,
         isa=subject.isa,
@@ -116,15 +119,15 @@ def set_values(subject: Subject, assignments: Sequence[str]) -> Result:
     return Result(values, kernel_text.schemas(schema.kernel, values))
 
 
-def import_run(run: str) -> Result:
-    outcome = kernel_tuning.import_kernel_tuning(run)
+def import_run(run: str, cache: Path | None) -> Result:
+    outcome = kernel_tuning.import_kernel_tuning(run, cache)
     print_warnings(outcome["warnings"])
     return Result(outcome, kernel_text.imported(outcome))
 
 
 def clear_cache(subject: Subject) -> Result:
     if not subject.kernel:
-        outcome = kernel_tuning.remove_kernel_tuning_cache()
+        outcome = kernel_tuning.remove_kernel_tuning_cache(subject.cache)
         said = "Removed" if outcome["removed"] else "There is no tuning cache at"
         return Result(outcome, [Section("", [f"{said} {outcome['path']}"])])
     wanted = {
@@ -135,9 +138,10 @@ def clear_cache(subject: Subject) -> Result:
         "isa": subject.isa and resolve_isa(subject.isa),
     }
     count = tuning_cache.remove_entries(
-        lambda entry: all(value in (None, getattr(entry, key)) for key, value in wanted.items())
+        lambda entry: all(value in (None, getattr(entry, key)) for key, value in wanted.items()),
+        subject.cache,
     )
-    path = str(tuning_cache.cache_path())
+    path = str(tuning_cache.cache_path(subject.cache))
     said = f"Removed {counted(count, 'cached schema')} from {path}"
     return Result({"path": path, "removed": count > 0, "entries": count}, [Section("", [said])])
 
@@ -155,10 +159,11 @@ def tune(subject: Subject, settings: TuneSettings) -> Result:
     cpu = kernel_tuning.local_cpu(subject.threads, subject.isa)
     split_into_slots(allowed_cores(), cpu.threads)
     require_fresh_build()
-    tuning_cache.check_writable()
+    tuning_cache.check_writable(subject.cache)
 
     before, calibrations = subject.values(), []
-    context = Context(observer=ProgressDisplay(), fork=True)
+    cache = str(tuning_cache.cache_path(subject.cache))
+    context = Context(observer=ProgressDisplay(), fork=True, tuning_cache=cache)
     for position, schema in enumerate(schemas):
         share = min(seconds, max(seconds / (len(schemas) - position), _FEWEST_SECONDS))
         if settings.milliseconds is None:

@@ -22,45 +22,62 @@ if TYPE_CHECKING:
 __all__ = ["calibrations", "imported", "kernel_list", "schemas"]
 
 _Data = dict[str, Any]
+_CASE_COLUMNS: list[Column["CaseTimes"]] = [
+    Column("inputs", lambda case: format_shapes(case.input_shapes) or case.name, numeric=False),
+    Column("before", lambda case: format_seconds(case.before_seconds)),
+    Column("selected", lambda case: format_seconds(case.after_seconds)),
+    Column("speedup", lambda case: speedup_cell(case.speedup)),
+]
 
 
 def kernel_list(kernels: Sequence[_Data]) -> list[Section]:
-    rows = [
-        (
-            kernel["name"],
-            f"{kernel['opsets'][0][0]}–{kernel['opsets'][-1][1]}",
-            str(len(kernel["element_types"])),
-            ", ".join(kernel["parameter_names"]),
-        )
-        for kernel in kernels
-    ]
-    table = Table(
-        ("kernel", "opsets", "types", "parameters"), (False, True, True, False), rows, True
-    )
+    by_parameters: dict[str, list[str]] = {}
+    for kernel in kernels:
+        by_parameters.setdefault(", ".join(kernel["parameter_names"]), []).append(kernel["name"])
     tunable = sum(bool(kernel["parameter_names"]) for kernel in kernels)
-    summary = f"{counted(len(kernels), 'kernel')}, {tunable} tunable. --kernel NAME shows values."
-    return [Section("", [table]), Section("", [summary])]
+    summary = (
+        f"{counted(len(kernels), 'kernel')}, {tunable} tunable. "
+        "--kernel NAME shows values, and --json opsets and types."
+    )
+    groups = sorted(by_parameters.items(), key=lambda group: (not group[0], -len(group[1])))
+    return [
+        Section("", [summary]),
+        *(
+            Section("", [Good(f"{parameters or 'No parameters'}:"), " ".join(names)])
+            for parameters, names in groups
+        ),
+    ]
 
 
 def schemas(kernel: str, values: _Data) -> list[Section]:
+    """One table for all the types that have the same values."""
     if not values["schemas"]:
         return [Section("", [f"{kernel} has no tuning parameters."])]
-    rows = [
+    by_rows: dict[tuple[tuple[str, ...], ...], list[str]] = {}
+    for schema in values["schemas"]:
+        by_rows.setdefault(_value_rows(schema), []).append(schema["element_type"])
+    header = ("parameter", "active", "source", "default", "range")
+    title = f"{kernel} ({values['schemas'][0]['implementation']}) on {values['cpu_id']}"
+    return [
+        Section(title, [Faint(f"Cache: {values['cache_path']}")]),
+        *(
+            Section("", [", ".join(types), Table(header, (False, True, False, True, False), rows)])
+            for rows, types in by_rows.items()
+        ),
+    ]
+
+
+def _value_rows(schema: _Data) -> tuple[tuple[str, ...], ...]:
+    return tuple(
         (
-            schema["element_type"],
             name,
             str(schema["active_values"][name]),
             Good("cache") if name in (schema["cached_values"] or {}) else "default",
             str(schema["defaults"][name]),
             "{}..{}".format(*schema["ranges"][name]),
         )
-        for schema in values["schemas"]
         for name in schema["parameter_names"]
-    ]
-    header = ("type", "parameter", "active", "source", "default", "range")
-    table = Table(header, (False, False, True, False, True, False), rows)
-    title = f"{kernel} ({values['schemas'][0]['implementation']}) on {values['cpu_id']}"
-    return [Section(title, [table, Faint(f"Cache: {values['cache_path']}")])]
+    )
 
 
 def imported(outcome: _Data) -> list[Section]:
@@ -93,24 +110,14 @@ def calibrations(before: _Data, results: Sequence["Calibration"], after: _Data) 
 
 
 def _calibration(result: "Calibration", old: _Data, new: _Data, after: _Data) -> list[Block]:
-    blocks: list[Block] = []
+    blocks: list[Block] = [result.advice]
+    if result.persisted:
+        blocks.append(Good(f"Persisted in {after['cache_path']}"))
+    blocks += [f"Before: {format_parameters(old)}", f"After:  {format_parameters(new)}"]
     if result.cases:
         tried = f"{counted(result.sets, 'set')} on {counted(len(result.cases), 'case')}"
         blocks.append(Faint(f"Tried {tried} in {result.seconds:.1f} s, as run {result.run_id}."))
-        blocks.append(tabulate(result.cases, _case_columns(result.verdict == "baseline")))
-    blocks += map(Caution, result.warnings)
-    blocks += [f"Before: {format_parameters(old)}", f"After:  {format_parameters(new)}"]
-    blocks.append(result.advice)
-    if result.persisted:
-        blocks.append(Good(f"Persisted in {after['cache_path']}"))
-    return blocks
-
-
-def _case_columns(baseline_won: bool) -> list[Column["CaseTimes"]]:
-    columns: list[Column[CaseTimes]] = [
-        Column("inputs", lambda c: format_shapes(c.input_shapes) or c.name, numeric=False),
-        Column("before", lambda case: format_seconds(case.before_seconds)),
-        Column("selected", lambda case: format_seconds(case.after_seconds)),
-        Column("speedup", lambda case: speedup_cell(case.speedup)),
-    ]
-    return columns[:2] if baseline_won else columns
+    # Only a gain is worth its table; `report` has the others'.
+    if result.verdict == "faster":
+        blocks.append(tabulate(result.cases, _CASE_COLUMNS))
+    return [*blocks, *map(Caution, result.warnings)]

@@ -59,8 +59,7 @@ def _print_tables(rows: list[dict[str, Any]]) -> None:
         table = Table(*(Column(each, overflow="fold") for each in headers), box=None)
         for row in (row for row in rows if row["cpu_id"] == cpu_id):
             # Names come from other machines, and must not steer this terminal.
-            # Its own interpreter goes without saying; `python@NAME` shows an environment.
-            runtimes = [f"{k} {v}" for k, v in row["runtimes"].items() if k != "python"]
+            runtimes = [f"{k} {v}" for k, v in row["runtimes"].items()]
             table.add_row(
                 printable(row["name"]),
                 format_core_list(row["cores"]),

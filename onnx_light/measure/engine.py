@@ -71,6 +71,8 @@ class Engine:
         extras = {
             **_extras(runtime, slot.isa),
             "tuning": {tuple(key.split("/")): values for key, values in tuning.items()},
+            # The task has the cache's values as the run found them.
+            "use_cache": not runtime.is_this_build,
         }
         return cls(runtime, slot.cores, options, extras, guest, folder, task.interleaved)
 

@@ -1,85 +1,42 @@
-"""Tuned values that outlive a run: one JSON file, keyed by schema, its version and the CPU."""
+"""Tuned values that outlive a run: which of them apply, and how new ones join them."""
 
-import json
-import os
 import warnings
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import TypeAlias
 
 import msgspec
-from msgspec import Struct
 
 from onnx_light.errors import UsageError
-from onnx_light.files import cache_dir, replacing
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.task import KernelValues
 from onnx_light.records.wording import some_of
-from onnx_light.runtime import registry
+from onnx_light.runtime.kernel_source import kernel_source_id
 from onnx_light.runtime.registry import TuningSchema
-from onnx_light.runtime.schemas import check_values
+from onnx_light.runtime.schemas import check_values, find_schema
+from onnx_light.runtime.tuning_file import (
+    CacheEntry,
+    CachePath,
+    cache_path,
+    locked,
+    read_entries,
+    read_leniently,
+    write_entries,
+)
 
 __all__ = [
-    "CACHE_VERSION",
-    "CacheEntry",
     "CachePath",
     "TuningCacheWarning",
     "cache_path",
     "cached_tuning",
     "check_writable",
     "new_entry",
-    "read_entries",
-    "remove_cache",
     "remove_entries",
     "store_entries",
 ]
 
-CACHE_VERSION = 1
-_FORMAT = "onnx-light-farm kernel tuning"
-_LOCK_SECONDS = 30
-
-CachePath: TypeAlias = str | os.PathLike[str] | None
-
 
 class TuningCacheWarning(UserWarning):
     """The cache, or an entry in it, is not applied."""
-
-
-class CacheEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    kernel: str
-    element_type: str
-    implementation: str
-    schema_version: int
-    cpu_id: str
-    # What `cpu_id` stands for, to recognise the same hardware at another thread count.
-    cpu_model: str
-    isa: str
-    threads: int
-    # Parameters that are not named keep their compiled defaults.
-    values: KernelValues
-    source: str = ""
-    updated_at: str = ""
-
-    @property
-    def key(self) -> tuple[str, str, str, int, str]:
-        return self.kernel, self.element_type, self.implementation, self.schema_version, self.cpu_id
-
-
-class _Header(Struct):
-    format: str
-    version: int
-
-
-class _CacheFile(_Header, forbid_unknown_fields=True):
-    entries: list[CacheEntry]
-
-
-def cache_path(path: CachePath = None) -> Path:
-    """`path`, or else $ONNX_LIGHT_TUNING_CACHE, or else the file in the user's cache folder."""
-    chosen = path or os.environ.get("ONNX_LIGHT_TUNING_CACHE")
-    return Path(chosen).expanduser() if chosen else cache_dir() / "farm-kernel-tuning.json"
 
 
 def cached_tuning(
@@ -92,49 +49,32 @@ def cached_tuning(
     """The values that apply on `cpu`, by kernel and element type. Never raises, never writes."""
     warn = warn or _warn
     try:
-        entries = read_entries(path)
+        entries, problems = read_leniently(path)
     except UsageError as error:
         warn(f"{error} Until then the compiled defaults apply.")
         return {}
-    if only is not None:
-        entries = [entry for entry in entries if (entry.kernel, entry.element_type) in only]
-    applied = {}
-    for entry in entries:
-        if entry.cpu_id == cpu.id:
-            try:
-                applied[entry.kernel, entry.element_type] = _checked_values(entry)
-            except UsageError as error:
-                if not any(_supersedes(other, entry) for other in entries):
-                    warn(f"{_describe(entry)} in {cache_path(path)} is not applied. {error}")
-    unapplied = [e for e in entries if (e.kernel, e.element_type) not in applied]
-    if near_misses := [entry for entry in unapplied if _for_other_threads(entry, cpu)]:
-        warn(_other_threads_warning(near_misses, cpu.threads))
-    return applied
-
-
-def read_entries(path: CachePath = None) -> list[CacheEntry]:
-    """Every entry, for any CPU. Needs no lock, as the file is only ever replaced whole."""
-    file = cache_path(path)
-    if not os.path.exists(file):
-        return []
-    if not file.is_file():
-        raise UsageError(f"The tuning cache {file} is not a file. Name a .json file instead.")
-    try:
-        document = json.loads(file.read_bytes())
-        header = msgspec.convert(document, _Header)
-        if header.format != _FORMAT:
-            raise msgspec.ValidationError(f"its format is {header.format!r}")
-        if header.version == CACHE_VERSION:
-            return msgspec.convert(document, _CacheFile).entries
-    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise UsageError(
-            f"The tuning cache {file} is damaged ({error}). Repair it, or remove it with"
-            " `onnx-light kernel --clear-cache`."
-        ) from None
-    raise UsageError(
-        f"The tuning cache {file} has version {header.version}, and this release reads version"
-        f" {CACHE_VERSION}. Upgrade, or remove it with `onnx-light kernel --clear-cache`."
-    )
+    applied: dict[tuple[str, str], KernelValues] = {}
+    refused: dict[str, list[CacheEntry]] = {}
+    # The entry for exactly this descriptor comes last, and so wins.
+    own = sorted((e for e in entries if _covers(e, cpu.id)), key=lambda e: e.cpu_id == cpu.id)
+    for entry in own:
+        subject = entry.kernel, entry.element_type
+        try:
+            applied[subject] = applied.get(subject, {}) | _checked_values(entry)
+        except UsageError as error:
+            if not any(_supersedes(other, entry) for other in own):
+                refused.setdefault(str(error), []).append(entry)
+    problems += [
+        f"The cached tuning of {_subjects(group)} in {cache_path(path)} is not applied. {reason}"
+        for reason, group in refused.items()
+    ]
+    wanted = [e for e in entries if only is None or (e.kernel, e.element_type) in only]
+    unapplied = [e for e in wanted if (e.kernel, e.element_type) not in applied]
+    if near_misses := [entry for entry in unapplied if _for_other_cores(entry, cpu)]:
+        problems.append(_other_cores_warning(near_misses, cpu))
+    for problem in problems:
+        warn(problem)
+    return {key: values for key, values in applied.items() if only is None or key in only}
 
 
 def new_entry(
@@ -150,6 +90,7 @@ def new_entry(
         isa=cpu.isa,
         threads=cpu.threads,
         values=check_values(schema, values),
+        kernel_source=kernel_source_id(schema.kernel),
         source=source,
         updated_at=datetime.now(UTC).isoformat(timespec="seconds"),
     )
@@ -157,79 +98,53 @@ def new_entry(
 
 def store_entries(entries: Sequence[CacheEntry], path: CachePath = None) -> None:
     """Merge values into the cache, all or none. A damaged cache is refused, not replaced."""
-    with _locked(path) as file:
-        merged = {entry.key: entry for entry in read_entries(file)}
+    with locked(path) as file:
+        stored = read_entries(file)
         for entry in entries:
-            earlier = _usable_values(merged[entry.key]) if entry.key in merged else {}
-            merged[entry.key] = msgspec.structs.replace(entry, values=earlier | entry.values)
-        _write(file, [merged[key] for key in sorted(merged)])
+            values: KernelValues = {}
+            for earlier in stored:
+                if earlier.key[:4] == entry.key[:4] and _covers(earlier, entry.cpu_id):
+                    values |= _usable_values(earlier)
+            stored = [earlier for earlier in stored if earlier.key != entry.key]
+            stored.append(msgspec.structs.replace(entry, values=values | entry.values))
+        write_entries(file, sorted(stored, key=lambda entry: entry.key))
 
 
 def remove_entries(unwanted: Callable[[CacheEntry], bool], path: CachePath = None) -> int:
     """Returns how many entries were removed."""
     if not read_entries(path):
         return 0
-    with _locked(path) as file:
+    with locked(path) as file:
         entries = read_entries(file)
         kept = [entry for entry in entries if not unwanted(entry)]
         if kept != entries:
-            _write(file, kept)
+            write_entries(file, kept)
     return len(entries) - len(kept)
-
-
-def remove_cache(path: CachePath = None) -> bool:
-    """Delete the file, damaged or not. Returns whether there was one."""
-    if not os.path.exists(cache_path(path)):
-        return False
-    with _locked(path) as file:
-        file.unlink(missing_ok=True)
-    return True
 
 
 def check_writable(path: CachePath = None) -> None:
     """Raise now what `store_entries` would raise after a long calibration."""
-    with _locked(path) as file:
+    with locked(path) as file:
         read_entries(file)
 
 
-@contextmanager
-def _locked(path: CachePath) -> Iterator[Path]:
-    from filelock import FileLock, Timeout  # Slow to import, and readers do not need it.
-
-    # Through links, so that all writers share one lock and a link is not replaced by a file.
-    file = Path(os.path.realpath(cache_path(path)))
-    if file.exists() and not file.is_file():
-        raise UsageError(f"The tuning cache {file} is not a file. Name a .json file instead.")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(file.with_name(f".{file.name}.lock"), timeout=_LOCK_SECONDS):
-            yield file
-    except Timeout:
-        raise UsageError(
-            f"Another process has held the tuning cache {file} for {_LOCK_SECONDS} s."
-            " Let it finish or stop it, then try again."
-        ) from None
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write the tuning cache {file}: {error.strerror}. Choose another with --cache."
-        ) from None
-
-
-def _write(file: Path, entries: list[CacheEntry]) -> None:
-    content = msgspec.json.encode(_CacheFile(_FORMAT, CACHE_VERSION, entries))
-    with replacing(file) as draft, draft.open("wb") as stream:
-        stream.write(msgspec.json.format(content, indent=2) + b"\n")
-        stream.flush()
-        os.fsync(stream.fileno())
+def _covers(entry: CacheEntry, cpu_id: str) -> bool:
+    """Ids of version 1 end at the thread count, whatever cores the threads were on."""
+    return entry.cpu_id == cpu_id or (
+        entry.kernel_source is None and cpu_id.startswith(f"{entry.cpu_id}-")
+    )
 
 
 def _checked_values(entry: CacheEntry) -> KernelValues:
-    for schema in registry.tuning_schemas():
-        if (schema.kernel, schema.element_type, schema.implementation) == entry.key[:3]:
-            if schema.version != entry.schema_version:
-                raise UsageError("The kernel's parameters have changed since: tune it again.")
-            return check_values(schema, entry.values)
-    raise UsageError("This build has no such tuning schema: remove the entry.")
+    schema = find_schema(entry.kernel, entry.element_type, entry.implementation)
+    if schema.version != entry.schema_version:
+        raise UsageError("The kernel's parameters have changed since: tune it again.")
+    if entry.kernel_source not in (None, kernel_source_id(schema.kernel)):
+        raise UsageError(
+            "The kernel's source has changed since: tune it again, or drop the entry with "
+            "`onnx-light kernel --clear-cache --kernel NAME`."
+        )
+    return check_values(schema, entry.values)
 
 
 def _usable_values(entry: CacheEntry) -> KernelValues:
@@ -240,27 +155,26 @@ def _usable_values(entry: CacheEntry) -> KernelValues:
 
 
 def _supersedes(other: CacheEntry, entry: CacheEntry) -> bool:
-    same_subject = other.key[:3] == entry.key[:3] and other.cpu_id == entry.cpu_id
-    return same_subject and other.schema_version > entry.schema_version
+    return other.key[:3] == entry.key[:3] and other.schema_version > entry.schema_version
 
 
-def _for_other_threads(entry: CacheEntry, cpu: CpuDescriptor) -> bool:
+def _for_other_cores(entry: CacheEntry, cpu: CpuDescriptor) -> bool:
     same_hardware = (entry.cpu_model, entry.isa) == (cpu.model_name, cpu.isa)
-    return same_hardware and entry.threads != cpu.threads
+    return same_hardware and not _covers(entry, cpu.id)
 
 
-def _other_threads_warning(entries: list[CacheEntry], threads: int) -> str:
-    subjects = some_of(f"{entry.kernel} on {entry.element_type}" for entry in entries)
+def _other_cores_warning(entries: list[CacheEntry], cpu: CpuDescriptor) -> str:
     counts = " or ".join(map(str, sorted({entry.threads for entry in entries})))
+    elsewhere = " on other cores" if any(e.threads == cpu.threads for e in entries) else ""
     return (
-        f"The cached tuning of {subjects} is for {counts} thread(s), so it is not applied with"
-        f" {threads}. To tune for this count, run `onnx-light kernel --kernel {entries[0].kernel}"
-        f" --dtype {entries[0].element_type} --threads {threads} --tune`."
+        f"The cached tuning of {_subjects(entries)} is for {counts} thread(s){elsewhere}, so it is"
+        f" not applied with {cpu.threads} here. To tune for these, run `onnx-light kernel --kernel"
+        f" {entries[0].kernel} --dtype {entries[0].element_type} --threads {cpu.threads} --tune`."
     )
 
 
-def _describe(entry: CacheEntry) -> str:
-    return f"The cached tuning of {entry.kernel} on {entry.element_type}"
+def _subjects(entries: list[CacheEntry]) -> str:
+    return some_of(f"{entry.kernel} on {entry.element_type}" for entry in entries)
 
 
 def _warn(message: str) -> None:

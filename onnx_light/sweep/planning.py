@@ -17,6 +17,7 @@ from onnx_light.errors import UsageError
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.run import TIMEOUT, KnownFailure, RunOptions, RunPlan, Target
 from onnx_light.records.task import CaseRef, Limits
+from onnx_light.runtime.kernel_source import kernel_source_id
 from onnx_light.sweep.labels import checkout_labels
 from onnx_light.sweep.matrix import count_grid_tasks
 from onnx_light.sweep.parameters import OptionRequest, TuningRequest, read_tuning
@@ -119,11 +120,16 @@ def make_plan(request: Request, run_id: str, roster: Roster, broker: str | None)
         labels=checkout_labels() | options.labels,
         known_failures=request.known_failures,
         broker=broker,
-        versions=roster.versions | request.versions,
+        versions=roster.versions | request.versions | _kernel_version(tuning),
         collection_seconds=request.collection_seconds,
     )
     _check_size(sum(count_grid_tasks(plan, target) for target in plan.targets))
     return plan
+
+
+def _kernel_version(tuning: TuningRequest | OptionRequest | None) -> dict[str, str]:
+    """By this, `kernel --import` knows whether the winner was measured on today's kernel."""
+    return {"kernel": kernel_source_id(tuning.tuned.kernel)} if tuning and tuning.tuned else {}
 
 
 def _limits(options: RunOptions, cpu: CpuDescriptor) -> Limits:

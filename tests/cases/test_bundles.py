@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 
 from onnx_light.cases.bundles import attach, check_bundle_sizes, members, packing
@@ -77,6 +78,42 @@ def test_a_corrupt_case_fails_on_the_worker_as_it_does_at_home(source):
         path.unlink()
     with pytest.raises(CaseError, match=r"test_data_set_0/input_0\.pb is missing"):
         load_case(send(*refs_in(source)))
+
+
+def test_a_model_that_a_download_cache_links_to_travels_with_its_external_data(source):
+    weights = np.arange(2000, dtype=np.float32)
+    snapshot_folder, blobs = source / "snapshot/onnx", source / "blobs"
+    save_model(weighted_model(weights), snapshot_folder / "small.onnx", "small.onnx_data")
+    blobs.mkdir()
+    for number, file in enumerate(list(snapshot_folder.iterdir())):
+        file.symlink_to(file.rename(blobs / str(number)))
+    (ref,) = refs_in(snapshot_folder / "small.onnx")
+    at_home, arrived = case_hash(load_case(ref)), send(ref)
+    shutil.rmtree(source)
+    assert case_hash(load_case(arrived)) == at_home
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("test_data_set_0/output_0.pb", "test_data_set_0/output0.pb"),
+        ("test_data_set_0/output_0.pb", "test_data_set_0/expected.pb"),
+        ("test_data_set_0/output_0.pb", "test_data_set_0/output_0.npy"),
+        ("test_data_set_0/output_0.pb", "output_0.pb"),
+        ("test_data_set_0", "test_data_0"),
+        ("test_data_set_0", "data"),
+    ],
+)
+def test_misnamed_data_is_taken_on_a_worker_as_it_is_at_home(source, right, wrong):
+    def outcome(ref):
+        try:
+            return [len(each.expected or ()) for each in load_case(ref).data_sets]
+        except CaseError:
+            return "refused"
+
+    (write_abs_case(source) / right).rename(source / wrong)
+    (ref,) = refs_in(source)
+    assert outcome(send(ref)) == outcome(ref)
 
 
 def test_a_damaged_copy_is_noticed_and_replaced(source):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,10 +9,15 @@ import pytest
 
 from onnx_light import kernel_tuning
 from onnx_light.kernel_tuning import TuningCacheWarning
-from onnx_light.runtime.tuning_cache import cached_tuning
+from onnx_light.runtime.kernel_source import kernel_source_id, source_id_of
+from onnx_light.runtime.native import native
+from onnx_light.runtime.registry import kernels
+from onnx_light.runtime.schemas import find_schema
+from onnx_light.runtime.tuning_cache import cached_tuning, new_entry, store_entries
 from support.fake_farm import THRESHOLD, fake_cpu
 
 SAMPLE = Path(__file__).with_name("tuning-cache-v1.json")
+SAMPLE_2 = SAMPLE.with_name("tuning-cache-v2.json")
 
 
 @pytest.fixture
@@ -94,7 +100,7 @@ def test_tuning_again_mends_an_entry_that_no_longer_fits(cache):
         b"[]",
         SAMPLE.read_bytes()[:150],
         b'{"format": "other", "version": 1}',
-        SAMPLE.read_bytes().replace(b'"version": 1', b'"version": 2'),
+        SAMPLE.read_bytes().replace(b'"version": 1', b'"version": 9'),
     ],
     ids=["empty", "binary", "list", "cut", "foreign", "newer"],
 )
@@ -107,6 +113,91 @@ def test_a_damaged_cache_warns_falls_back_and_is_never_overwritten(cache, conten
     assert cache.read_bytes() == content
     assert kernel_tuning.inspect_kernel_tuning_cache()["status"] == "unreadable"
     assert kernel_tuning.remove_kernel_tuning_cache()["removed"]
+    # What might be somebody else's file is only moved out of the way.
+    kept = [path.read_bytes() for path in cache.parent.glob("*.damaged")]
+    assert not cache.exists() and kept == ([] if b"onnx-light" in content else [content])
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "package.json"])
+@pytest.mark.parametrize("content", ["", "{}", 'It says "onnx-light-farm kernel tuning".'])
+def test_clearing_leaves_a_file_that_is_no_tuning_cache(cache, name, content):
+    (other := cache.with_name(name)).write_text(content)
+    with pytest.raises(ValueError, match="not a tuning cache"):
+        kernel_tuning.remove_kernel_tuning_cache(other)
+    assert [(path, path.read_text()) for path in cache.parent.iterdir()] == [(other, content)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"kernel": "NOT"},
+        {"kernel": " not ", "element_type": "bool", "implementation": "Portable"},
+        {"values": {THRESHOLD: 123.0}},
+        {"values": {THRESHOLD.upper(): "123"}, "schema_version": 1.0},
+    ],
+)
+def test_an_entry_edited_by_hand_is_read_as_it_was_meant(cache, fields):
+    persist(123)
+    edit_entry(cache, **fields)
+    assert schema()["active_values"] == {THRESHOLD: 123}
+    persist(456)
+    assert len(kernel_tuning.inspect_kernel_tuning_cache()["entries"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"kernel": "Absolute"}, "Absolute on FLOAT .* is not applied. Unknown kernel"),
+        ({"element_type": "FLAOT"}, "Did you mean FLOAT"),
+        ({"values": {THRESHOLD: 1.5}}, "Entry 1 .* is not applied"),
+        ({"valeus": {}}, "Entry 1 .* is not applied"),
+    ],
+)
+def test_a_bad_entry_is_named_and_costs_no_other(cache, fields, message):
+    persist(123)
+    kernel_tuning.set_kernel_tuning_parameters("Abs", "FLOAT", {THRESHOLD: 5})
+    edit_entry(cache, **fields)
+    with pytest.warns(TuningCacheWarning, match=message):
+        assert schema()["active_values"] == {THRESHOLD: 123}
+
+
+def test_a_value_ends_with_the_source_that_it_was_chosen_on(cache):
+    persist(123)
+    edit_entry(cache, kernel_source="0123456789abcdef")
+    with pytest.warns(TuningCacheWarning, match="source has changed"):
+        assert schema()["active_source"] == "default"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "file", "changes"),
+    [
+        ("Not", "kernels/elementwise/logic.simd.cpp", True),
+        ("Not", "simd/vec.h", True),
+        ("Not", "kernels/linalg/gemm.cpp", False),
+        ("Not", "bindings/module.cpp", False),
+        ("Conv", "kernels/linalg/gemm_serial.cpp", True),
+    ],
+)
+def test_a_kernels_source_is_its_family_and_what_that_includes(kernel, file, changes):
+    (source,) = (each.source for each in kernels() if each.name == kernel)
+    edited, count = re.subn(rf"(?m)^{re.escape(file)} \w+", f"{file} 0", native.SOURCE_LISTING)
+    assert count == 1
+    assert (source_id_of(source, edited) != kernel_source_id(kernel)) == changes
+
+
+def test_an_old_entry_still_applies_where_ids_now_name_the_cores_and_a_new_one_does_not(cache):
+    shutil.copy(SAMPLE, cache)
+    store_entries([new_entry(find_schema("Abs", "FLOAT"), fake_cpu(), {THRESHOLD: 5}, "")])
+    assert cached_tuning(fake_cpu("cpu-1c")) == {("Not", "BOOL"): {THRESHOLD: 32768}}
+    store_entries([new_entry(find_schema("Not", "BOOL"), fake_cpu("cpu-1c"), {THRESHOLD: 7}, "")])
+    assert cached_tuning(fake_cpu("cpu-1c")) == {("Not", "BOOL"): {THRESHOLD: 7}}
+    assert cached_tuning(fake_cpu())["Not", "BOOL"] == {THRESHOLD: 32768}
+
+
+def test_version_2_is_read(cache):
+    (entry,) = kernel_tuning.inspect_kernel_tuning_cache(SAMPLE_2)["entries"]
+    assert (entry["kernel_source"], entry["values"]) == ("0123456789abcdef", {THRESHOLD: 32768})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -208,7 +208,8 @@ class Calibrator:
         result.cases = _case_times(report.cases, comparison.selected_parameters)
         if result.verdict == "faster" and result.selected_parameters and not result.exit_code:
             source = f"calibration {report.run_id}"
-            store_entries([new_entry(self._schema, self._cpu, result.selected_parameters, source)])
+            entry = new_entry(self._schema, self._cpu, result.selected_parameters, source)
+            store_entries([entry], self._context.tuning_cache)
             result.persisted = True
 
     def _is_cut_short(self, report: Report) -> bool:
