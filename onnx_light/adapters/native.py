@@ -12,6 +12,7 @@ _PASS = "pass."
 
 
 def version() -> str:
+    # Importing all of it now spares each measuring process that.
     from onnx_light.runtime import evaluator  # noqa: F401
     from onnx_light.runtime.build import build_id, require_fresh_build
 

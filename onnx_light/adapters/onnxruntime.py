@@ -6,6 +6,7 @@ import bisect
 import ctypes
 import json
 import os
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -122,7 +123,9 @@ def _load(model: str | bytes, settings: Any) -> Any:
     except MemoryError:
         raise
     except Exception as error:
-        raise NotImplementedError(f"onnxruntime cannot load the model: {error}") from None
+        # The path may be that of a temporary copy.
+        cause = re.sub("Load model from .*? failed:", "", str(error)).strip()
+        raise NotImplementedError(f"onnxruntime cannot load the model: {cause}") from None
 
 
 class Session:

@@ -1,7 +1,6 @@
 """Checking runtimes against one another, for a case that has no expected outputs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from onnx_light.adapters.harness.wire import receive
 from onnx_light.cases.loading import load_case
@@ -68,12 +67,4 @@ def settle(
     if doubts and not backed:
         return {first.label: doubts[0], **settle(others, compare)}
     ranked = sorted(found, key=lambda pair: (not pair[1].verified, pair[0].name == first.name))
-    verdicts = {first.label: ranked[0][1]}
-    for other, verdict in found:
-        if verdict.verified is False:
-            verdicts[other.label] = compare(other, first)
-        elif verdict.against == other.label:
-            verdicts[other.label] = replace(verdict, against=first.label)
-        else:
-            verdicts[other.label] = Verdict(None, message=verdict.message)
-    return verdicts
+    return {first.label: ranked[0][1], **{other.label: compare(other, first) for other in others}}

@@ -22,7 +22,7 @@ from onnx_light.measure.guests import start_seconds
 from onnx_light.measure.slot import Slot
 from onnx_light.records.cpu import schema_key
 from onnx_light.records.task import DEFAULT, Parameters, Runtime, Task
-from onnx_light.runtime.portable import portable, weights_listed_as_inputs
+from onnx_light.runtime.portable import has_needless_versions, portable, weights_listed_as_inputs
 from onnx_light.verification import Opener, Run
 
 __all__ = ["Engine", "open_runtime", "own_version"]
@@ -70,6 +70,7 @@ class Engine:
             tuning[key] = tuning.get(key, {}) | parameters
         extras = {
             **_extras(runtime, slot.isa),
+            "use_cache": not runtime.is_this_build,
             "tuning": {tuple(key.split("/")): values for key, values in tuning.items()},
             # The task has the cache's values as the run found them.
             "use_cache": not runtime.is_this_build,
@@ -95,12 +96,10 @@ class Engine:
         if path and (self.runtime.is_ours or not weights_listed_as_inputs(case.model, fed)):
             try:
                 return self._open(str(path), shapes)
-            except UnsupportedError as refusal:
-                # It may only be the version numbers. If not, the first answer is the telling one.
-                try:
-                    return self._open(self._case_file(case, fed), shapes)
-                except ValueError:
-                    raise refusal from None
+            except UnsupportedError:
+                # It may only be the version numbers that it refuses.
+                if self.runtime.is_ours or not has_needless_versions(case.model):
+                    raise
         return self._open(self._case_file(case, fed), shapes)
 
     def open_model(self, model: ModelProto) -> Run:

@@ -78,7 +78,8 @@ class Guest:
                     stdout=subprocess.DEVNULL,
                     stderr=complaints,
                     pass_fds=[theirs.fileno()],
-                    start_new_session=True,
+                    # Not a session of its own, which Linux would schedule apart from the run.
+                    process_group=0,
                 )
             except OSError as error:
                 self._control.close()

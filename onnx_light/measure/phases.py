@@ -16,6 +16,7 @@ from onnx_light.cases.loading import load_case
 from onnx_light.cases.saving import serialize_model
 from onnx_light.cases.tensors import input_shapes
 from onnx_light.cases.work.counts import case_work
+from onnx_light.machine.descriptor import describe_cpu
 from onnx_light.measure.caches import cache_sweeps
 from onnx_light.measure.crosscheck import apply_verdict
 from onnx_light.measure.engine import Engine
@@ -27,6 +28,7 @@ from onnx_light.measure.noise import NoiseWatch
 from onnx_light.measure.profiles import describe_steps, profile_iterations
 from onnx_light.measure.timing import Budget, take_turns
 from onnx_light.records.task import Measurement, Trial
+from onnx_light.runtime.ceilings import measure_peak
 from onnx_light.runtime.registry import resolve_isa
 from onnx_light.verification import Side, Verdict, judge
 
@@ -183,11 +185,14 @@ class Phases:
             measurement.warnings.append(f"No profile: {describe_error(error, self.phase)[1]}")
 
     def _profile(self, case: Case, contender: _Contender) -> None:
-        measurement = contender.measurement
+        measurement, slot = contender.measurement, self.job.slot
         iterations = profile_iterations(median(measurement.iteration_seconds))
         if (steps := contender.bench.profile(iterations, str(self.job.folder))) is None:
             raise RuntimeError("its adapter has no profile().")
         measurement.profile = describe_steps(case, steps)
+        if contender.trial.cell.round == 0:
+            isa = slot.isa if contender.trial.runtime.is_ours else resolve_isa(None)
+            measurement.peak = measure_peak(describe_cpu(isa, len(slot.cores)))
 
     def _model_to_return(self, case: Case) -> bytes | None:
         subject = self.measurements[0]

@@ -6,7 +6,7 @@ import onnx
 
 from onnx_light.cases.weights import with_data_inside
 
-__all__ = ["portable", "weights_listed_as_inputs"]
+__all__ = ["has_needless_versions", "portable", "weights_listed_as_inputs"]
 
 # The first in which a weight need not be an input.
 _BARE_WEIGHTS_IR_VERSION = 4
@@ -35,15 +35,25 @@ def portable(model: onnx.ModelProto, fed: Collection[str] = ()) -> onnx.ModelPro
         copy.ir_version = max(copy.ir_version, _BARE_WEIGHTS_IR_VERSION)
         del copy.graph.input[:]
         copy.graph.input.extend(each for each in model.graph.input if each.name not in listed)
-    operators = {node.op_type for node in _nodes(model.graph) if node.domain in _DEFAULT_DOMAIN}
     for opset in copy.opset_import:
-        if opset.domain in _DEFAULT_DOMAIN and not model.functions:
-            try:
-                since = [onnx.defs.get_schema(op, opset.version).since_version for op in operators]
-            except onnx.defs.SchemaError:
-                continue
-            opset.version = max([min(opset.version, _LOWEST_OPSET), *since])
+        opset.version = _lowest_version(model, opset)
     return copy
+
+
+def has_needless_versions(model: onnx.ModelProto) -> bool:
+    """Whether `portable` would lower a version number."""
+    lower = (_lowest_version(model, opset) < opset.version for opset in model.opset_import)
+    return model.ir_version > _WIDELY_READ_IR_VERSION or any(lower)
+
+
+def _lowest_version(model: onnx.ModelProto, opset: onnx.OperatorSetIdProto) -> int:
+    if opset.domain not in _DEFAULT_DOMAIN or model.functions:
+        return opset.version
+    operators = {node.op_type for node in _nodes(model.graph) if node.domain in _DEFAULT_DOMAIN}
+    # onnxruntime has operators of its own in this domain, which are the same in every opset.
+    known = (op for op in operators if onnx.defs.has(op, opset.version))
+    since = [onnx.defs.get_schema(op, opset.version).since_version for op in known]
+    return max([min(opset.version, _LOWEST_OPSET), *since])
 
 
 def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
