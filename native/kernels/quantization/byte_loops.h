@@ -64,9 +64,8 @@ struct ByteResult {
   // The scale is row scale * column scale / divisor.
   float row_scale = 1, divisor = 1;
   const float *row_scales = nullptr, *column_scales = nullptr;
-  // For FLOAT, in this order.
-  const float* real_bias = nullptr;
-  const Activation* activation = nullptr;
+  const float* real_bias = nullptr;        // It is divided too.
+  const Activation* activation = nullptr;  // Only for FLOAT.
   // Laid out as the result. Floats are added; to codes, codes are, by `sum`.
   const void* addend = nullptr;
   Rounding8 rounding = {};

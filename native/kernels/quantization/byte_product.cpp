@@ -131,6 +131,7 @@ void multiply_bytes(const NodeScope& scope, const ByteRows& a, const ByteWeights
     advance(product.row_zeros, item.row), advance(r.row_scales, item.row);
     advance(product.row_sums, task / tiles * m);
     advance(r.bias, item.matrix * n), advance(r.column_scales, item.matrix * n);
+    advance(r.real_bias, item.matrix * n);
     r.data = static_cast<char*>(r.data) + item.y * size;
     if (r.addend) r.addend = static_cast<const char*>(r.addend) + item.y * size;
 

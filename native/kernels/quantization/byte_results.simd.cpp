@@ -32,12 +32,10 @@ OL_INLINE void for_each_scaled(const ByteResult& r, const Block& block, Body bod
   }
 }
 
-void finish_reals(const ByteResult& r, const Block& block, int32_t* sums) {
+void finish_reals(const ByteResult& r, const Block& block, const float* bias, int32_t* sums) {
   const int64_t stride = r.stride, corner = block.row * stride + block.column;
   float *y = static_cast<float*>(r.data) + corner, *staged = reinterpret_cast<float*>(sums);
   const float* addend = r.addend ? static_cast<const float*>(r.addend) + corner : nullptr;
-  alignas(64) float bias[kBytePanel] = {};
-  if (r.real_bias) __builtin_memcpy(bias, r.real_bias + block.column, 4 * block.columns);
   const auto real = [&](int64_t i, int64_t j, Floats scale) {
     return settled(to_floats(load(sums + i * kBytePanel + j)) * scale) + load(bias + j);
   };
@@ -63,12 +61,13 @@ void finish_reals(const ByteResult& r, const Block& block, int32_t* sums) {
   });
 }
 
-void finish_codes(const ByteResult& r, const Block& block, const int32_t* sums) {
+void finish_codes(const ByteResult& r, const Block& block, const float* bias, const int32_t* sums) {
   const int64_t stride = r.stride, corner = block.row * stride + block.column;
   uint8_t* y = static_cast<uint8_t*>(r.data) + corner;
   const Rounding8 rounding = r.rounding;
   const auto steps = [=](int64_t i, int64_t j, Floats scale) {
-    return round_steps(to_floats(load(sums + i * kBytePanel + j)) * scale, rounding);
+    return round_steps(fma(to_floats(load(sums + i * kBytePanel + j)), scale, load(bias + j)),
+                       rounding);
   };
   if (!r.addend) {
     return for_each_scaled(r, block, [=](int64_t i, int64_t j, Floats scale, auto... some) {
@@ -86,8 +85,14 @@ void finish_codes(const ByteResult& r, const Block& block, const int32_t* sums) 
 }  // namespace
 
 void finish_sums(const ByteResult& r, const Block& block, int32_t* sums) {
-  if (r.type == DType::Float) return finish_reals(r, block, sums);
-  if (r.type != DType::Int32) return finish_codes(r, block, sums);
+  if (r.type != DType::Int32) {
+    alignas(64) float bias[kBytePanel] = {};
+    for (int64_t j = 0; r.real_bias && j < block.columns; j += kWords) {
+      store(bias + j, load_at_most(r.real_bias + block.column + j, block.columns - j) / r.divisor);
+    }
+    return r.type == DType::Float ? finish_reals(r, block, bias, sums)
+                                  : finish_codes(r, block, bias, sums);
+  }
   int32_t* y = static_cast<int32_t*>(r.data) + block.row * r.stride + block.column;
   const int64_t rows = block.rows, columns = block.columns, stride = r.stride;
   for (int64_t i = 0; i < rows; ++i, y += stride, sums += kBytePanel) {

@@ -88,6 +88,7 @@ KernelDef product(const char* name, const char* domain, TypeSet types) {
 OL_REGISTER(product("MatMulIntegerToFloat", "com.microsoft", kQuantizedBytes)
                 .create<MatMulIntegerToFloat>());
 OL_REGISTER(product("MatMulIntegerToFloat", kInternalDomain, kQuantizedBytes)
+                .tuned_as("MatMulIntegerToFloat", "com.microsoft")
                 .create<MatMulIntegerToFloat>());
 OL_REGISTER(product("DynamicQuantizeMatMul", "com.microsoft", DType::Float)
                 .create<DynamicQuantizeMatMul>());

@@ -165,7 +165,7 @@ KernelDef matmul_nbits(const char* domain) {
 }
 
 OL_REGISTER(matmul_nbits("com.microsoft"));
-OL_REGISTER(matmul_nbits(kInternalDomain));
+OL_REGISTER(matmul_nbits(kInternalDomain).tuned_as("MatMulNBits", "com.microsoft"));
 
 }  // namespace
 }  // namespace onnx_light

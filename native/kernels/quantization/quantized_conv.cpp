@@ -106,27 +106,34 @@ class QLinearConv : public Kernel {
   explicit QLinearConv(Setup& setup)
       : convolution_(setup, kW, kWZero),
         is_channels_last_(setup.node().get_int("channels_last", 0)),
-        adds_(setup.node().domain == kInternalDomain) {}
+        is_internal_(setup.node().domain == kInternalDomain) {}
 
   void run(Context& ctx) const override {
     const Tensor x = is_channels_last_ ? ctx.input(kX) : to_channels_last(ctx, ctx.input(kX));
     const ConvShapes s = convolution_.shapes(ctx, x);
     const int64_t filters = s.groups * s.filters;
-    const Quantization of_x = Quantization::of(ctx, kXScale, x.dtype()),
-                       of_y = Quantization::of(ctx, kYScale, ctx.input(kYZero).dtype());
+    const Quantization of_x = Quantization::of(ctx, kXScale, x.dtype());
     const Tensor scales = per_filter(ctx, ctx.input(kWScale), "w_scale", filters, DType::Float);
-    const Tensor* bias = ctx.optional_input(kBias);
-    OL_CHECK(!bias || bias->shape() == Shape{filters}, "the bias must have ", filters, " values");
-    ByteResult how{.type = of_y.type,
-                   .bias = bias ? bias->data<int32_t>() : nullptr,
-                   .row_scale = of_x.scale,
-                   .divisor = of_y.scale,
-                   .column_scales = scales.data<float>(),
-                   .rounding = of_y.rounding(ctx.node())};
-    const auto convolve = [&] { return convolution_.run(ctx, s, x, of_x.zero_point, how); };
-    if (!adds_) {
-      return ctx.set_output(0, is_channels_last_ ? convolve() : to_channels_first(ctx, convolve()));
+    ByteResult how{
+        .type = DType::Float, .row_scale = of_x.scale, .column_scales = scales.data<float>()};
+    if (const Tensor* bias = ctx.optional_input(kBias)) {
+      OL_CHECK(bias->shape() == Shape{filters}, "the bias must have ", filters, " values");
+      if (is_internal_ && bias->dtype() == DType::Float) {
+        how.real_bias = bias->data<float>();
+      } else {
+        how.bias = bias->data<int32_t>();
+      }
     }
+    const auto convolve = [&] {
+      const Tensor y = convolution_.run(ctx, s, x, of_x.zero_point, how);
+      return is_channels_last_ ? y : to_channels_first(ctx, y);
+    };
+    if (is_internal_ && !ctx.has_input(kYScale)) return ctx.set_output(0, convolve());
+
+    const Quantization of_y = Quantization::of(ctx, kYScale, ctx.input(kYZero).dtype());
+    how.type = of_y.type, how.divisor = of_y.scale, how.rounding = of_y.rounding(ctx.node());
+    if (!is_internal_ || !ctx.has_input(kAddend)) return ctx.set_output(0, convolve());
+
     const Tensor& addend = ctx.input(kAddend);
     const Quantization of_addend = Quantization::of(ctx, kAddendScale, addend.dtype()),
                        of_sum = Quantization::of(ctx, kSumScale, of_y.type);
@@ -142,7 +149,7 @@ class QLinearConv : public Kernel {
 
  private:
   IntegerConvolution convolution_;
-  bool is_channels_last_, adds_;
+  bool is_channels_last_, is_internal_;
 };
 
 KernelDef convolution(const char* name, int opset) {
@@ -152,7 +159,10 @@ KernelDef convolution(const char* name, int opset) {
 OL_REGISTER(convolution("ConvInteger", 10).create<ConvInteger>());
 OL_REGISTER(convolution("QLinearConv", 10).create<QLinearConv>());
 OL_REGISTER(convolution("QLinearConv", 1).domain("com.microsoft").create<QLinearConv>());
-OL_REGISTER(convolution("QLinearConv", 1).domain(kInternalDomain).create<QLinearConv>());
+OL_REGISTER(convolution("QLinearConv", 1)
+                .domain(kInternalDomain)
+                .tuned_as("QLinearConv")
+                .create<QLinearConv>());
 
 }  // namespace
 }  // namespace onnx_light

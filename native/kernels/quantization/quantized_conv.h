@@ -1,4 +1,5 @@
-// The inputs of QLinearConv, and what passes may add to it.
+// The inputs of QLinearConv. In the internal domain its bias may be FLOAT, and so is its result if
+// it has no scale.
 #pragma once
 
 namespace onnx_light::qlinear_conv {
@@ -13,7 +14,7 @@ enum Input {
   kYScale,
   kYZero,
   kBias,
-  // Only in the internal domain: a QLinearAdd of the result and this, to these codes.
+  // Only there, and with the channels last: a QLinearAdd of the result and this, to these codes.
   kAddend,
   kAddendScale,
   kAddendZero,

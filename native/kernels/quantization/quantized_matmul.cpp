@@ -119,7 +119,11 @@ class QGemm : public Kernel {
       how.divisor = y.scale, how.rounding = y.rounding(ctx.node());
     }
     Tensor bias;
-    if (const Tensor* c = ctx.optional_input(kC)) {
+    const Tensor* c = ctx.optional_input(kC);
+    if (c && ctx.node().domain == kInternalDomain) {  // There it is a list of floats.
+      OL_CHECK(c->shape() == Shape{b[1]}, "the bias must have ", b[1], " values");
+      how.real_bias = c->data<float>();
+    } else if (c) {
       const int64_t m = a.dim(0);
       broadcast_strides(c->shape(), {m, b[1]});  // Raises unless it fits.
       const bool has_rows = c->rank() == 2 && c->dim(0) != 1;
@@ -142,6 +146,11 @@ OL_REGISTER(with_gemm_tuning(KernelDef("QLinearMatMul", 10))
                 .create<QLinearMatMul>());
 OL_REGISTER(with_gemm_tuning(KernelDef("QGemm", 1))
                 .domain("com.microsoft")
+                .types(kQuantizedBytes)
+                .create<QGemm>());
+OL_REGISTER(with_gemm_tuning(KernelDef("QGemm", 1))
+                .domain(kInternalDomain)
+                .tuned_as("QGemm", "com.microsoft")
                 .types(kQuantizedBytes)
                 .create<QGemm>());
 
