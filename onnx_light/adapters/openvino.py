@@ -35,6 +35,8 @@ def _config(threads: int, options: dict[str, Any]) -> dict[str, str]:
     config = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": str(threads),
+        # Or else it would use only one of two sibling cores that it was given.
+        "ENABLE_HYPER_THREADING": "YES",
         # Left alone it computes in bfloat16 where it can, and quantises activations and caches.
         "EXECUTION_MODE_HINT": "ACCURACY",
     }

@@ -134,7 +134,7 @@ class Phases:
             else:
                 before = list(map(self._parallel_tasks, contenders))
                 allowed = budget.phase_seconds(1 / len(benches), iteration)
-                runs = take_turns(benches, limits.repeat, allowed)
+                runs = take_turns(benches, limits.repeat, allowed, by_clock=self.task.cold_cache)
                 for contender, earlier, samples in zip(contenders, before, runs, strict=True):
                     if earlier is not None and (now := self._parallel_tasks(contender)) is not None:
                         contender.measurement.parallel_tasks = (now - earlier) // len(samples)

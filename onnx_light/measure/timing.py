@@ -46,8 +46,13 @@ class Budget:
         return max(0.0, min(self.limits.max_repeat_time, self.left() * share - iteration_seconds))
 
 
-def take_turns(subjects: Sequence[Subject], iterations: int, seconds: float) -> list[list[float]]:
-    """Each subject's samples; the limits hold for each. The order rotates from turn to turn."""
+def take_turns(
+    subjects: Sequence[Subject], iterations: int, seconds: float, *, by_clock: bool = False
+) -> list[list[float]]:
+    """Each subject's samples; the limits hold for each. The order rotates from turn to turn.
+
+    `by_clock` also counts what a subject does between its iterations.
+    """
     if len(subjects) == 1:
         return [subjects[0].time(iterations, seconds)]
     samples: list[list[float]] = [[] for _ in subjects]
@@ -58,9 +63,10 @@ def take_turns(subjects: Sequence[Subject], iterations: int, seconds: float) -> 
     while True:
         for index in order:
             wanted = min(per_turn, iterations - len(samples[index]))
+            start = time.perf_counter()
             turn = subjects[index].time(wanted, seconds / _TURNS)
             samples[index] += turn
-            spent[index] += sum(turn)
+            spent[index] += time.perf_counter() - start if by_clock else sum(turn)
         if max(map(len, samples)) >= iterations or max(spent) >= seconds:
             return samples
         order = order[1:] + order[:1]

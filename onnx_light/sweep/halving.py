@@ -122,11 +122,11 @@ class _Search:
         return [drawn[first::heats] for first in range(heats)]
 
     def _separate_the_broken(self, tasks: list[Task], outcomes: Outcomes) -> Steps[Outcomes]:
-        """One set that hangs or crashes takes its whole process along; find out which it was."""
+        """One set that hangs, crashes or is refused takes its heat along; find out which it was."""
         broken = [
             position
             for position, outcome in enumerate(outcomes)
-            if any(m.status in ("timeout", "crashed", "error") for m in outcome.values())
+            if any(m.status not in ("completed", "mismatch") for m in outcome.values())
         ]
         if not broken:
             return outcomes

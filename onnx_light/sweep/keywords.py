@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping
-from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from onnx_light.cases.axes import parse_dims
 from onnx_light.errors import did_you_mean
@@ -82,4 +83,5 @@ def read_options(keywords: Mapping[str, Any], *, on_farm: bool) -> RunOptions:
 def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
+    # numpy's numbers cannot be stored.
+    return value.item() if isinstance(value, np.generic) else value
