@@ -57,10 +57,10 @@ def ranged_speedup_cell(speedup: float | None, interval: Interval | None) -> str
     return Figure(f"{cell} ({span})", speedup, tone_of(cell)) if speedup and span else cell
 
 
-def latency_cell(row: Row | None, tone: str = "") -> str:
+def latency_cell(row: Row | None) -> str:
     """A row that did not complete shows its status instead."""
     if row is None:
         return MISSING
     if row.status != "completed":
         return Caution(row.status)
-    return seconds_cell(row.median_seconds, tone)
+    return seconds_cell(row.median_seconds)

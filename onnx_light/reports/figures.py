@@ -11,7 +11,7 @@ from onnx_light.records.wording import format_interval, format_ratio, format_sec
 from onnx_light.reports.blocks import speedup_cell, tone_of
 from onnx_light.reports.pivot import Pivot
 from onnx_light.reports.plots import series_colour
-from onnx_light.reports.views import across_descriptors, on_descriptor, subject_rows
+from onnx_light.reports.views import across_descriptors, compared_seconds, is_timed, on_descriptor, subject_rows
 
 __all__ = [
     "Bar",
@@ -185,12 +185,12 @@ class Bars(NamedTuple):
 def latency_bars(pivot: Pivot) -> Bars:
     """The contenders of a single point."""
     rows = pivot.lines[0].rows
-    longest = max(row.median_seconds or 0.0 for row in rows.values())
+    longest = max(compared_seconds(row) or 0.0 for row in rows.values())
     bars = []
     for number, (contender, name) in enumerate(pivot.contenders.items()):
-        if (row := rows.get(contender)) and row.status == "completed" and row.median_seconds:
-            text = format_seconds(row.median_seconds)
-            part = Part(100 * row.median_seconds / longest, series_colour(number), text)
+        if (row := rows.get(contender)) and is_timed(row) and (seconds := compared_seconds(row)):
+            text = format_seconds(seconds)
+            part = Part(100 * seconds / longest, series_colour(number), text)
             bars.append(Bar(name, text, [part]))
         else:
             bars.append(Bar(name, row.status if row else "", []))

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import msgspec
 
+from onnx_light.analysis.winners import find_winners
 from onnx_light.errors import UsageError
 from onnx_light.files import read_user_json
 from onnx_light.records.report import REPORT_SCHEMA_VERSION, Report, RuntimeInfo
+from onnx_light.records.run import RunOptions
 from onnx_light.records.task import NATIVE
 
 __all__ = ["load_report"]
@@ -54,6 +56,7 @@ def _upgrade_single_peer(report: Report) -> None:
         RuntimeInfo(label=label, name=label, version=report.versions.get(label, ""))
         for label in (NATIVE, *peers)
     ]
+    report.winners = find_winners(report.cases, RunOptions().noise_floor)
     for row in report.cases:
         if row.verified is not None:
             row.verified_against = "expected"

@@ -23,9 +23,10 @@ from onnx_light.reports.cells import (
     latency_cell,
     quantity_cell,
     ranged_speedup_cell,
+    seconds_cell,
 )
 from onnx_light.reports.pivot import Line, Pivot, Rate, main_rate
-from onnx_light.reports.views import grouped
+from onnx_light.reports.views import compared_seconds, grouped, is_timed
 
 __all__ = ["descriptor_sections", "peer_sections", "pivot_rate", "pivot_sections"]
 
@@ -44,7 +45,9 @@ def _key_column(key: Key) -> Column[Line]:
 def _latency_column(contender: str, title: str) -> Column[Line]:
     def cell(line: Line) -> str:
         wins = line.winner and line.winner.beyond_noise and line.winner.fastest == contender
-        return latency_cell(line.rows.get(contender), "good" if wins else "")
+        if (row := line.rows.get(contender)) and is_timed(row):
+            return seconds_cell(compared_seconds(row), "good" if wins else "")
+        return latency_cell(row)
 
     return Column(title, cell)
 

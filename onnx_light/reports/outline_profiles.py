@@ -24,6 +24,7 @@ from onnx_light.records.wording import (
 from onnx_light.reports.blocks import (
     NOTABLE_RATIO,
     Block,
+    Caution,
     Column,
     Faint,
     Figure,
@@ -46,6 +47,7 @@ __all__ = [
 ]
 
 _MOST_CASES, _TOP = 4, 8
+_MOST_STRAY = 0.2
 
 
 class Profiled(NamedTuple):
@@ -179,7 +181,7 @@ def _difference_table(
         Column(ours, lambda d: seconds_cell(d.a_seconds or None)),
         Column(theirs, lambda d: seconds_cell(d.b_seconds or None)),
         Column("difference", _gap),
-        Column(f"steps of {theirs}", lambda d: Faint(some_of(d.b_ops)), numeric=False),
+        Column(f"steps of {theirs}", lambda d: Faint(some_of(d.b_ops) or ("(none)" if d.nodes else "")), numeric=False),
     ]
     return tabulate(lines, columns, remarks=True)
 
@@ -197,6 +199,18 @@ def _summary(point: Profiled) -> str:
     return Faint(f"{text}.")
 
 
+def _off_pace(row: Row) -> str | None:
+    """Below a millisecond, the call itself is a fair part of the latency."""
+    latency = row.median_seconds or 0.0
+    total = sum(step.seconds for step in row.profile or ())
+    if latency < 1e-3 or abs(total / latency - 1) <= _MOST_STRAY:
+        return None
+    return (
+        f"The steps of {row.runtime} add up to {total / latency:.0%} of its latency: trust their "
+        "shares more than their times."
+    )
+
+
 def profile_section(report: Report, point: Profiled, *, whole: bool = False) -> Section:
     """The top of each table, or the `whole` of it."""
     row = point.row
@@ -205,6 +219,7 @@ def profile_section(report: Report, point: Profiled, *, whole: bool = False) -> 
     for peer in point.peers:
         differences = sum_alike(match_steps(point.steps, peer.profile or ()))
         blocks.append(_difference_table(differences, row.runtime, peer.runtime, top))
+    blocks += [Caution(warning) for each in (row, *point.peers) if (warning := _off_pace(each))]
     if point.peers:
         blocks.append(
             Faint(

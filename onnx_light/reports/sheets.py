@@ -20,6 +20,7 @@ from onnx_light.reports.pivot import RATES, Line, Pivot, Rate
 from onnx_light.reports.views import (
     DescriptorLine,
     across_descriptors,
+    compared_seconds,
     grouped,
     listed_sets,
     one_setup,
@@ -50,6 +51,10 @@ def _figure(row: Row | None, field: str) -> Value:
     return getattr(row, field) if row.status == "completed" else row.status
 
 
+def _compared(row: Row | None) -> Value:
+    return compared_seconds(row) if row and row.status == "completed" else _figure(row, "status")
+
+
 def _ends(prefix: str, find: Callable[[Any], Interval | None]) -> list[Field[Any]]:
     def end(title: str, index: int) -> Field[Any]:
         return Field(prefix + title, lambda item: (find(item) or (None, None))[index], Unit.RATIO)
@@ -66,7 +71,7 @@ def pivot_grid(pivot: Pivot) -> Grid:
     def latency(contender: str, name: str) -> Field[Line]:
         return Field(
             f"{name} (seconds)",
-            lambda line: _figure(line.rows.get(contender), "median_seconds"),
+            lambda line: _compared(line.rows.get(contender)),
             Unit.SECONDS,
         )
 
@@ -223,10 +228,6 @@ class _Pair(NamedTuple):
 
 def peer_grid(report: Report) -> Grid:
     """The subject's baseline against each peer, where it does worst first."""
-
-    def seconds(row: Row) -> Value:
-        return _figure(row, "call_seconds" if row.call_seconds else "median_seconds")
-
     ours = {(row.name, row.cpu_id): row for row in subject_rows(report) if not row.set_index}
     pairs = [
         _Pair(ours[row.name, row.cpu_id], row)
@@ -237,8 +238,8 @@ def peer_grid(report: Report) -> Grid:
         Field("name", attrgetter("ours.name")),
         Field("speedup_vs_peer", attrgetter("speedup"), Unit.SPEEDUP),
         *_ends("interval_", lambda p: p.ours.speedups_vs_peers_intervals.get(p.theirs.runtime)),
-        Field("call_seconds", lambda pair: seconds(pair.ours), Unit.SECONDS),
-        Field("peer_call_seconds", lambda pair: seconds(pair.theirs), Unit.SECONDS),
+        Field("call_seconds", lambda pair: _compared(pair.ours), Unit.SECONDS),
+        Field("peer_call_seconds", lambda pair: _compared(pair.theirs), Unit.SECONDS),
         Field("cpu_id", attrgetter("ours.cpu_id")),
         Field("peer", attrgetter("theirs.runtime")),
     ]

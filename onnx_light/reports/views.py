@@ -12,6 +12,7 @@ __all__ = [
     "across_descriptors",
     "best_sets",
     "checked_by_node",
+    "compared_seconds",
     "fails_run",
     "grouped",
     "is_timed",
@@ -46,6 +47,11 @@ def subject_rows(report: Report) -> list[Row]:
 def on_descriptor(report: Report, cpu_id: str) -> str:
     """The words that say where something ran; none if there is only one place."""
     return f" on {cpu_id}" if len(report.cpus) > 1 else ""
+
+
+def compared_seconds(row: Row) -> float | None:
+    """The latency. Release 0.1 set another against its peer's: that through the Python call."""
+    return row.call_seconds or row.median_seconds
 
 
 def is_timed(row: Row) -> bool:

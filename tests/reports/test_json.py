@@ -8,6 +8,7 @@ from onnx_light.errors import UsageError
 from onnx_light.reports.json_file import encode_report
 from onnx_light.reports.loading import load_report
 from onnx_light.reports.schema import report_schema
+from onnx_light.reports.text import render_text
 from support import sample_reports as samples
 from support.cli import parse_strictly
 
@@ -55,6 +56,18 @@ def test_a_report_of_version_1_still_loads():
     for old, new in zip(document["cases"], again["cases"], strict=True):
         assert new.items() >= old.items()
     assert report.subject == report.runtimes[0].label == "native"
+
+
+def test_a_peer_of_release_0_1_is_still_compared_through_the_python_call(tmp_path):
+    def timed(own, call, **fields):
+        return samples.row("a", [own], call_seconds=call, round_call_seconds=[call], **fields)
+
+    rows = [timed(1e-6, 4e-6, speedup_vs_peer=2.0), timed(8e-6, 8e-6, runtime="onnxruntime")]
+    document = json.loads(encode_report(samples.report(rows)))
+    del document["runtimes"], document["winners"]
+    report = load(tmp_path, json.dumps(document).encode())
+    assert report.cases[0].speedups_vs_peers == {"onnxruntime": 2}
+    assert "a 4.00 µs 8.00 µs native 2.00×" in " ".join(render_text(report).split())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])

@@ -64,6 +64,13 @@ def test_the_terminal_says_where_the_time_goes_and_where_we_lose():
     assert re.search(r"^Softmax +1 +3.00 ms +1.00 ms +\+2.00 ms +Softmax$", text, re.M)
 
 
+def test_steps_that_do_not_add_up_to_the_latency_are_called_out():
+    report = samples.profiled_report()
+    assert "add up to" not in render_text(report)
+    report.cases[1].median_seconds *= 2
+    assert "The steps of onnxruntime add up to 48% of its latency" in render_text(report)
+
+
 def test_a_workbook_has_every_step_of_every_runtime(tmp_path):
     write_report(samples.profiled_report(), tmp_path / "a.xlsx")
     _, *steps = openpyxl.load_workbook(tmp_path / "a.xlsx")["profile"].values
