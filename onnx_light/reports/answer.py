@@ -127,7 +127,7 @@ def _fastest(winners: Sequence[Winner], pivot: Pivot) -> list[Block]:
         lead += f" (95% range {format_interval(winner.interval)})"
         if winner.beyond_noise:
             return [f"{first} is the fastest, beyond noise: {lead}."]
-        return [f"No {winner.among} is the fastest beyond noise: {first} has {lead}."]
+        return [f"{first} leads, but within noise: {lead}."]
     at, noun = ("at", "point") if pivot.axes.dims or len(pivot.keys) > 1 else ("in", "case")
     total = counted(len(pivot.lines), noun)
     unjudged = all(winner.beyond_noise is None for winner in winners)

@@ -11,7 +11,13 @@ from onnx_light.records.wording import format_interval, format_ratio, format_sec
 from onnx_light.reports.blocks import speedup_cell, tone_of
 from onnx_light.reports.pivot import Pivot
 from onnx_light.reports.plots import series_colour
-from onnx_light.reports.views import across_descriptors, compared_seconds, is_timed, on_descriptor, subject_rows
+from onnx_light.reports.views import (
+    across_descriptors,
+    compared_seconds,
+    is_timed,
+    on_descriptor,
+    subject_rows,
+)
 
 __all__ = [
     "Bar",

@@ -77,7 +77,7 @@ def _row_output(row: Row, winner: Winner | None) -> str:
         "p99": row.p99_seconds and format_seconds(row.p99_seconds),
         **{rate.unit: rate.of(row) and format_quantity(rate.of(row)) for rate in RATES},
         "checked against": row.verified_against,
-        "speedup": _ranged(row.speedup, row.speedup_interval),
+        "speedup": _ranged(row.speedup, row.speedup_interval if row.set_index else None),
         **{
             f"speedup over {peer}": _ranged(ratio, row.speedups_vs_peers_intervals.get(peer))
             for peer, ratio in row.speedups_vs_peers.items()

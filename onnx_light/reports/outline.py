@@ -2,7 +2,7 @@
 
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Report, Row, RuntimeInfo
-from onnx_light.records.task import FAILURES
+from onnx_light.records.task import FAILURES, NATIVE
 from onnx_light.records.wording import counted, format_bytes, format_parameters, some_of
 from onnx_light.reports.blocks import Bad, Caution, Item, Listing, Section
 from onnx_light.reports.outline_cases import phase_sections, result_sections
@@ -49,7 +49,8 @@ def setup_lines(report: Report) -> list[str]:
         facts.append("cold cache")
     runtimes = [*map(describe_runtime, report.runtimes)]
     build = report.versions.get("build", "")[:12]
-    if build and not any(build in runtime for runtime in runtimes):
+    ours = not runtimes or any(runtime.name == NATIVE for runtime in report.runtimes)
+    if build and ours and not any(build in runtime for runtime in runtimes):
         facts.append(f"build {build}")
     lines = [", ".join(facts), *map(_describe_cpu, report.cpus)]
     if runtimes:

@@ -28,7 +28,6 @@ _SAMPLES_FOR_A_TAIL = 100
 
 _MEDIAN = Column[Row]("median", latency_cell)
 _PHASES = (
-    Column[Row]("n", lambda row: count_cell(len(row.iteration_seconds))),
     Column[Row]("materialize", lambda row: seconds_cell(row.materialization_seconds)),
     Column[Row]("setup", lambda row: seconds_cell(row.setup_seconds)),
     Column[Row]("warm-up", lambda row: seconds_cell(row.warmup_seconds)),
@@ -80,7 +79,7 @@ def result_sections(report: Report, pivot: Pivot) -> list[Section]:
         columns += _FOOTPRINT
         notes.append("Set-up and peak memory are one process's, Python included.")
     if any(len(row.iteration_seconds) < _SAMPLES_FOR_A_TAIL for row in rows):
-        notes.append(f"With n under {_SAMPLES_FOR_A_TAIL}, p99 is about the slowest iteration.")
+        notes.append(f"With under {_SAMPLES_FOR_A_TAIL} samples, p99 is about the slowest one.")
     blocks: list[Block] = [tabulate(rows, columns, keys=len(keys)), *map(Faint, notes)]
     title = f"Results{pivot.axes.subject_of(keys)}{whose}"
     return [Section(title, blocks, bulky=len(rows) > _MOST_ROWS_WITH_PEERS)]
@@ -117,6 +116,8 @@ def phase_sections(report: Report, pivot: Pivot) -> list[Section]:
     columns = [key.column for key in keys]
     if not (pivot.among or _wants_results(report, pivot)):
         columns.append(_MEDIAN)
+    count = "samples" if pivot.axes.dims else "n"
+    columns.append(Column(count, lambda row: count_cell(len(row.iteration_seconds))))
     # A case has the same inputs on every descriptor.
     first = {row.name: row for row in reversed(rows)}
     columns += [

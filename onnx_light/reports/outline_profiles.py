@@ -139,6 +139,7 @@ def _step_table(point: Profiled, top: int, with_shapes: bool) -> Table:
     ]
     if with_shapes:
         columns.append(Column("shapes", format_step_shapes, numeric=False))
+    if len({step.implementation for step in point.steps}) > 1 and with_shapes:
         columns.append(Column("implementation", lambda step: step.implementation, numeric=False))
     columns.append(Column("nodes", remark, numeric=False))
     return tabulate(sorted(point.steps, key=lambda s: -s.seconds)[:top], columns, remarks=True)
@@ -181,7 +182,11 @@ def _difference_table(
         Column(ours, lambda d: seconds_cell(d.a_seconds or None)),
         Column(theirs, lambda d: seconds_cell(d.b_seconds or None)),
         Column("difference", _gap),
-        Column(f"steps of {theirs}", lambda d: Faint(some_of(d.b_ops) or ("(none)" if d.nodes else "")), numeric=False),
+        Column(
+            f"steps of {theirs}",
+            lambda d: Faint(some_of(d.b_ops) or ("(none)" if d.nodes else "")),
+            numeric=False,
+        ),
     ]
     return tabulate(lines, columns, remarks=True)
 

@@ -34,9 +34,11 @@ from onnx_light.reports.cells import (
     count_cell,
     interval_cell,
     latency_cell,
+    quantity_cell,
     ranged_speedup_cell,
     seconds_cell,
 )
+from onnx_light.reports.pivot import main_rate
 from onnx_light.reports.views import (
     best_sets,
     grouped,
@@ -77,8 +79,13 @@ def _set_columns(tuning: TuningComparison) -> list[Column[SetMetrics]]:
         Column("median\nspeedup", lambda m: speedup_cell(m.median_speedup, m.speedup_interval)),
         Column("max\nspeedup", lambda m: speedup_cell(m.max_speedup, m.speedup_interval)),
     ]
-    if any(metrics.speedup_interval for metrics in tuning.values):
-        columns.append(Column("95% range", lambda m: interval_cell(m.speedup_interval)))
+    if any(metrics.speedup_interval for metrics in tuning.values[1:]):
+        columns.append(
+            Column(
+                "95% range",
+                lambda m: "" if m is tuning.values[0] else interval_cell(m.speedup_interval),
+            )
+        )
     return columns
 
 
@@ -108,6 +115,10 @@ def _case_blocks(report: Report, cpu_id: str, axes: Axes) -> list[Block]:
         return []
     keys, shown = axes.keys([by_set[0] for by_set in lines]), best_sets(tuning, _MOST_SET_COLUMNS)
     columns = [*map(_key_column, keys), Column("default", lambda by_set: latency_cell(by_set[0]))]
+    if len(axes.cases) == 1 and (rate := main_rate(rows)):
+        columns.append(
+            Column(f"default\n{rate.unit}", lambda by_set: quantity_cell(rate.of(by_set[0])))
+        )
     columns += [_speedup_column(index, set_values(tuning.values[index])) for index in shown]
     note = "The latency at the default, then the speedup under each other set"
     if len(shown) < len(tuning.values) - 1:
@@ -183,21 +194,25 @@ def tuning_verdict(tuning: TuningComparison, where: str = "") -> list[str]:
     return [_VERDICT_TONES[tuning.verdict](f"{text}."), *_evidence(tuning)]
 
 
+def _along_axes(tuning: TuningComparison) -> list[str]:
+    if changing := [along.axis for along in tuning.best_along if len(along.ranges) > 1]:
+        return [f"No one set is the best everywhere: it changes along {some_of(changing)}."]
+    axes = some_of(along.axis for along in tuning.best_along)
+    return [f"The best set does not surely change along {axes}."] if axes else []
+
+
 def tuning_verdicts(report: Report) -> list[Block]:
     blocks: list[Block] = []
     for cpu_id, tuning in report.tuning_by_cpu.items():
         blocks += tuning_verdict(tuning, on_descriptor(report, cpu_id))
         note = tuning.confirmation.note if tuning.confirmation else None
         if note and note not in tuning.advice:
-            blocks.append(Faint(note))
+            blocks.append(Faint(f"{note[0].upper()}{note[1:].rstrip('.')}."))
         if tuning.advice:
             blocks.append(tuning.advice)
         if tuning.persist_command:
             blocks.append(Command(tuning.persist_command))
         if tuning.apply_code:
             blocks.append(Code(tuning.apply_code.rstrip()))
-        if changing := [along.axis for along in tuning.best_along if len(along.ranges) > 1]:
-            blocks.append(
-                f"No one set is the best everywhere: it changes along {some_of(changing)}."
-            )
+        blocks += _along_axes(tuning)
     return blocks

@@ -33,8 +33,8 @@ def _typical(lengths: Iterable[int]) -> int:
 
 
 def _halved(title: str) -> str:
-    """On two lines, broken at the space or mark that is nearest to its middle."""
-    breaks = [mark.end() for mark in re.finditer(r"[_ .-](?=.)", title)]
+    """On two lines, broken at the space, or else the mark, that is nearest to its middle."""
+    breaks = [mark.end() for mark in re.finditer(" " if " " in title else r"[_.-](?=.)", title)]
     if "\n" in title or not breaks:
         return title
     middle = min(breaks, key=lambda position: abs(2 * position - len(title)))

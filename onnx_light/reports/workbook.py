@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """Typed tables as sheets of a workbook, streamed through XlsxWriter."""
 
 import itertools
