@@ -32,7 +32,9 @@ def measure(folder: Path, runs: int, cases: int) -> None:
     for path in (folder / f"{night:03}.json" for night in range(runs)):
         if not path.exists():
             command = [*BACKEND, "--regex", regex, "--rounds=3", "--timeout=30", "-o", path]
-            subprocess.run(command, capture_output=True, check=True)
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode:
+                sys.exit(done.stderr)
 
 
 def is_found(nights: list[Digest], name: str, ratio: float) -> bool:

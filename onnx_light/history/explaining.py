@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from onnx_light.analysis.intervals import estimate_ratio
+from onnx_light.history.moves import fitted
 from onnx_light.history.reading import Digest
 from onnx_light.history.segments import SHORTEST
 from onnx_light.history.shifts import CROWD, Shift, Stretch, find_shifts
@@ -87,7 +88,7 @@ def _moves(timeline: Timeline) -> Iterator[HistoryChange]:
         groups[track.key.cpu_id, track.key.runtime] += [(number, s) for s in track.stretches]
     stretches = {name: [stretch for _, stretch in group] for name, group in groups.items()}
     found = [
-        (_moved(timeline, number, stretch, shift), shift.shared)
+        (_moved(timeline, number, stretch, shift, shifts), shift.shared)
         for group, of_group in zip(groups.values(), find_shifts([*stretches.values()]), strict=True)
         for (number, stretch), shifts in zip(group, of_group, strict=True)
         for shift in shifts
@@ -124,12 +125,14 @@ def _steady_runtime(
     return None
 
 
-def _moved(timeline: Timeline, series: int, stretch: Stretch, shift: Shift) -> HistoryChange:
+def _moved(
+    timeline: Timeline, series: int, stretch: Stretch, shift: Shift, shifts: Sequence[Shift]
+) -> HistoryChange:
     move, size = shift.move, shift.size
     previous, run, last = stretch.runs[[move.start - 1, move.start, move.end]].tolist()
     kind: Kind = "step" if move.start == move.end else "creep"
-    flattened = stretch.values - size.value * move.progress(len(stretch.values))
-    level = float(np.median(flattened[move.window.start : move.window.stop]))
+    line = fitted([s.move._replace(size=s.size.value) for s in shifts], len(stretch.values))
+    level = float(np.median(stretch.values - line) + line[move.start - 1])
     return replace(
         _change(timeline, series, kind, previous, run, last),
         ratio=exp(size.value),

@@ -1,14 +1,8 @@
 """A history as one offline page. Its script draws only the charts that are shown."""
 
-import base64
-import hashlib
 from collections import defaultdict
 from importlib.resources import files
 from pathlib import Path
-
-import jinja2
-import msgspec
-from markupsafe import Markup
 
 from onnx_light.history import outline
 from onnx_light.records.history import History, HistoryChange, Series
@@ -20,33 +14,21 @@ from onnx_light.records.wording import (
     printable,
 )
 from onnx_light.reports.blocks import tone_of
+from onnx_light.reports.html_file import render_page
 
 __all__ = ["write_html"]
 
 _FIRST_CHANGES, _MOST_CHANGES = 10, 1000
 
 
-def _shown(value: object) -> object:
-    is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return printable(str(value), keep="\n") if is_text else value
-
-
-def _asset(package: str, name: str) -> Markup:
-    return Markup((files(package) / "page" / name).read_text(encoding="utf-8"))
-
-
 def write_html(history: History, path: Path) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "page"),
-        autoescape=True,
-        finalize=_shown,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["tone"] = tone_of
-    events, script = outline.events(history), _asset(__package__, "history.js")
-    page = environment.get_template("history.html.jinja").generate(
+    events = outline.events(history)
+    render_page(
+        __package__,
+        "history.html.jinja",
+        (files(__package__) / "page" / "history.js").read_text(encoding="utf-8"),
+        path,
+        data=_data(history),
         opening=outline.opening(history),
         problems=history.problems,
         facts=outline.facts(history),
@@ -54,13 +36,7 @@ def write_html(history: History, path: Path) -> None:
         first_changes=_FIRST_CHANGES,
         unlisted=len(events[_MOST_CHANGES:]),
         notes=outline.note_sections(history),
-        data=Markup(msgspec.json.encode(_data(history)).decode().replace("<", "\\u003c")),
-        style=_asset("onnx_light.reports", "style.css") + _asset(__package__, "history.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(page)
 
 
 def _card(event: outline.Event, history: History) -> dict[str, object]:
@@ -102,9 +78,6 @@ def _series(series: Series, changes: list[HistoryChange]) -> dict[str, object]:
         *(series.runtime, series.cpu_id, f"{series.mode} mode"),
         *(format_parameters(series.parameters), format_shapes(series.input_shapes)),
     )
-    # A level is drawn up to the neighbouring changes.
-    starts = [first, *(change.last_run for change in changes)]
-    ends = [*(change.previous_run for change in changes), last][1:]
     return {
         "title": printable(series.title),
         "details": printable(", ".join(filter(None, details))),
@@ -114,19 +87,18 @@ def _series(series: Series, changes: list[HistoryChange]) -> dict[str, object]:
             float(f"{time:.4g}") if time else series.failures[run]
             for run, time in zip(series.runs, series.seconds, strict=True)
         ],
-        "changes": [_mark(*each) for each in zip(changes, starts, ends, strict=False)],
+        "changes": [*map(_mark, changes)],
     }
 
 
-def _mark(change: HistoryChange, start: int, end: int) -> dict[str, object]:
-    size, moved = outline.size_cell([change]), change.kind in ("step", "creep")
+def _mark(change: HistoryChange) -> dict[str, object]:
+    size = outline.size_cell([change])
     return {
+        "kind": change.kind,
+        "ratio": change.ratio,
         "run": change.run,
         "previous": change.previous_run,
         "end": change.last_run,
-        "from": min(start, change.previous_run),
-        "to": max(end, change.last_run),
-        "levels": [change.before_seconds, change.after_seconds] if moved else [],
-        "tone": tone_of(size),
+        "tone": "caution" if change.cause == "machine" else tone_of(size),
         "text": printable(f"{size} {change.note}".strip()),
     }

@@ -12,7 +12,6 @@ from onnx_light.records.wording import (
     format_change,
     format_counts,
     format_interval,
-    format_seconds,
     some_of,
 )
 from onnx_light.reports.blocks import (
@@ -143,8 +142,8 @@ def event_note(event: Event, history: History) -> str:
 
 
 def _event_section(title: str, found: list[Event], history: History, bulky: bool) -> Section:
-    def alone(text: str, event: Event) -> str:
-        return text if len(event) == 1 else ""
+    def interval(event: Event) -> str:
+        return format_interval(event[0].interval) if len(event) == 1 else ""
 
     def remark(event: Event) -> str:
         return f"{state(event[0])} {event_note(event, history)}".strip()
@@ -152,8 +151,7 @@ def _event_section(title: str, found: list[Event], history: History, bulky: bool
     columns: list[Column[Event]] = [
         Column("case", lambda event: event_title(event, history), numeric=False),
         Column("change", size_cell),
-        Column("95% range", lambda event: alone(format_interval(event[0].interval), event)),
-        Column("after", lambda event: alone(format_seconds(event[0].after_seconds), event)),
+        Column("95% range", interval),
         Column("since", lambda event: format_day(history.runs[event[0].run]), numeric=False),
     ]
     if any(event[0].commits for event in found):
@@ -165,7 +163,7 @@ def _event_section(title: str, found: list[Event], history: History, bulky: bool
 def note_sections(history: History) -> list[Section]:
     listings = {
         "Warnings": [*map(Item, history.warnings)],
-        "Skipped": [Item(skipped.source, skipped.reason) for skipped in history.skipped],
+        "Skipped": [Item(skipped.reason) for skipped in history.skipped],
     }
     return [Section(Caution(title), [Listing(items)]) for title, items in listings.items() if items]
 

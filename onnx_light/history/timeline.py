@@ -1,5 +1,6 @@
 """Gathering runs, which arrive in any order, into one track for each series."""
 
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -66,7 +67,7 @@ class _Points:
 
 def gather(sources: Iterable[Digest | Skipped], labels: Mapping[str, str]) -> Timeline:
     """Of the runs that have all these labels. A run that comes twice counts once."""
-    runs: dict[tuple[str, str], Digest] = {}
+    runs: dict[tuple[str, str], tuple[int, Digest]] = {}
     points: dict[Key, _Points] = defaultdict(_Points)
     numbers: dict[bytes | str, int] = {}
     skipped = []
@@ -75,8 +76,8 @@ def gather(sources: Iterable[Digest | Skipped], labels: Mapping[str, str]) -> Ti
             skipped.append(run)
         elif labels.items() <= run.labels.items():
             # A copy from before `resume` lacks rows, which the later one then supplies.
-            runs.setdefault((run.started_at, run.run_id), run)
-            _add_rows(run, list(runs).index((run.started_at, run.run_id)), points, numbers)
+            arrival, _ = runs.setdefault((run.started_at, run.run_id), (len(runs), run))
+            _add_rows(run, arrival, points, numbers)
             run.cases = []
     order = sorted(runs)
     position = {key: number for number, key in enumerate(order)}
@@ -84,10 +85,16 @@ def gather(sources: Iterable[Digest | Skipped], labels: Mapping[str, str]) -> Ti
     texts = list(numbers)
     tracks = [
         track
-        for key in sorted(points, key=str)
+        for key in sorted(points, key=_natural_order)
         for track in _tracks(key, points[key], places, texts)
     ]
-    return Timeline([runs[key] for key in order], tracks, skipped)
+    return Timeline([runs[key][1] for key in order], tracks, skipped)
+
+
+def _natural_order(key: Key) -> list[str | int]:
+    """So that n64 comes before n128."""
+    parts = re.split(r"([0-9]{1,18})", " ".join(map(str, key)))
+    return [int(part) if number % 2 else part for number, part in enumerate(parts)]
 
 
 def _add_rows(

@@ -127,7 +127,7 @@ def membership_sections(comparison: Comparison) -> list[Section]:
 def change_sections(comparison: Comparison) -> list[Section]:
     against = f" against {comparison.a.label} (A)" if comparison.paired else ""
     moved = f"Changes{against}, the largest first"
-    unsure, still = f"Too noisy to call{against}", f"Unchanged, within 5%{against}"
+    unsure, still = f"Too noisy to call{against}", f"Unchanged{against}"
     tables: dict[str, list[CaseChange]] = {moved: [], unsure: [], still: []}
     for case in comparison.cases:
         if case.verdict in ("faster", "slower"):

@@ -105,6 +105,15 @@ def test_a_change_of_the_machine_hides_no_change_of_the_code():
     assert (alert.name, alert.run, alert.ratio) == ("case_0", 20, pytest.approx(1.2, abs=0.01))
 
 
+def test_the_latencies_of_a_change_are_those_of_its_own_time():
+    times = quiet()
+    times[0, 30:] += np.log(1.5)
+    times[:, 15:] += np.log(1.2)
+    change = history_of(reports(times)).changes[0]
+    expected = np.exp(-7) * np.array([1.2, 1.8])
+    assert (change.before_seconds, change.after_seconds) == pytest.approx(expected, rel=0.01)
+
+
 def test_a_step_on_the_night_of_an_upgrade_says_so():
     nights = slowed((25, 1.2))
     for night in nights[25:]:

@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -8,6 +9,7 @@ from onnx_light.analysis.matching import Source
 from onnx_light.analysis.regression import compare_runs, compare_runtimes
 from onnx_light.records.profile import Step
 from onnx_light.records.report import RuntimeInfo
+from onnx_light.reports.loading import load_report
 from onnx_light.reports.outputs import write_report
 from onnx_light.reports.text import render_text
 from support import sample_reports as samples
@@ -166,6 +168,25 @@ def test_profiled_runs_tell_which_steps_made_the_difference():
 
     step = compare(profiled(1), profiled(3)).cases[0].steps[0]
     assert (step.nodes, step.a_seconds, step.b_seconds) == (["r"], 1, 3)
+
+
+def test_a_released_comparison_opens_whole_inside_its_report(tmp_path):
+    here = Path(__file__).parent
+    released = json.loads((here / "comparison-v1.json").read_text())
+    document = json.loads((here / "report-v1.json").read_text()) | {"build_comparison": released}
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    comparison = load_report(tmp_path / "a.json").build_comparison
+
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(holds(new[name], value) for name, value in old.items())
+        if isinstance(old, list):
+            return all(holds(*pair) for pair in zip(new, old, strict=True))
+        return new == old
+
+    write_report(comparison, tmp_path / "b.json")
+    assert holds(json.loads((tmp_path / "b.json").read_text()), released)
+    assert "REGRESSION" in render_text(comparison)
 
 
 def builds_report():

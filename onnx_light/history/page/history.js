@@ -2,6 +2,7 @@
 
 const { runs, series } = JSON.parse(document.getElementById("data").textContent);
 const PAGE = 60;
+const MOST_DOTS = 120;
 const [WIDTH, HEIGHT, MARGIN] = [1000, 100, 7];
 // The least span of a chart, so that a steady case looks steady.
 const LEAST_SPAN = Math.log(1.2);
@@ -33,12 +34,28 @@ const reading = (value) => (isTime(value) ? formatTime(value) : value);
 const points = (one) => one.values.map((value, at) => [one.runs?.[at] ?? one.first + at, value]);
 const day = (run) => runs[run].started.slice(0, 10);
 
+// The levels that the changes describe, as one line of corners for each stretch between switches.
+function levels(one) {
+  const moves = one.changes.filter(({ kind }) => kind === "step" || kind === "creep");
+  const progress = (run, { previous, end }) => Math.min(Math.max((run - previous) / (end - previous), 0), 1);
+  const factor = (run) => moves.reduce((product, move) => product * move.ratio ** progress(run, move), 1);
+  const edges = [0, ...one.changes.filter(({ kind }) => kind === "switch").map(({ run }) => run), Infinity];
+  return edges.slice(1).flatMap((stop, at) => {
+    const own = points(one).filter(([run, value]) => isTime(value) && run >= edges[at] && run < stop);
+    const corners = moves.flatMap((move) => [move.previous, move.end]).filter((run) => run >= edges[at] && run < stop);
+    if (!corners.length) return [];
+    const base = own.map(([run, time]) => time / factor(run)).sort((a, b) => a - b)[own.length >> 1];
+    const ordered = [own[0][0], ...corners, own.at(-1)[0]].sort((a, b) => a - b);
+    return [ordered.map((run) => [run, base * factor(run)])];
+  });
+}
+
 // A few outliers are drawn on the edge, rather than flatten everything else.
-function timeScale(one) {
+function timeScale(one, lines) {
   const logs = one.values.filter(isTime).map(Math.log).sort((a, b) => a - b);
   if (!logs.length) return null;
   const skip = Math.floor(logs.length / 25);
-  const kept = [logs[skip], logs.at(-1 - skip), ...one.changes.flatMap((c) => c.levels.map(Math.log))];
+  const kept = [logs[skip], logs.at(-1 - skip), ...lines.flat().map(([, time]) => Math.log(time))];
   const last = one.values.findLast(isTime);
   const [low, high] = [Math.min(...kept, Math.log(last)), Math.max(...kept, Math.log(last))];
   const room = Math.max((high - low) * 0.2, (LEAST_SPAN - high + low) / 2);
@@ -48,7 +65,8 @@ function timeScale(one) {
 function drawChart(holder, one) {
   const all = points(one);
   const [first, last] = [all[0][0], runs.length - 1];
-  const scale = timeScale(one);
+  const lines = levels(one);
+  const scale = timeScale(one, lines);
   const x = (run) => (MARGIN + ((run - first) / Math.max(last - first, 1)) * (WIDTH - 2 * MARGIN)).toFixed(1);
   const y = (time) => {
     const share = (Math.log(time) - scale[0]) / (scale[1] - scale[0]);
@@ -56,18 +74,14 @@ function drawChart(holder, one) {
   };
   const svg = shape("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none" });
   const path = (className, d) => svg.appendChild(shape("path", { class: className, d }));
-  const timed = all.filter(([, value]) => isTime(value)).map(([run, time]) => `${x(run)} ${y(time)}`);
+  const place = ([run, time]) => `${x(run)} ${y(time)}`;
+  const timed = all.filter(([, value]) => isTime(value)).map(place);
   if (timed.length) path("runs", `M${timed.join("L")}`);
-  path("dots", timed.map((at) => `M${at}h0`).join(""));
+  if (timed.length <= MOST_DOTS) path("dots", timed.map((at) => `M${at}h0`).join(""));
   const failed = all.filter(([, value]) => !isTime(value));
   path("failures bad", failed.map(([run]) => `M${x(run)} ${HEIGHT}v-12`).join(""));
-  for (const { run, previous, end, from, to, levels, tone } of one.changes) {
-    path(`cut ${tone}`, `M${x(Math.max(run - 0.5, first))} 0V${HEIGHT}`);
-    if (!levels.length) continue;
-    const [before, after] = levels.map(y);
-    const [start, stop] = end > run ? [previous, end] : [run - 0.5, run - 0.5];
-    path(`level ${tone}`, `M${x(from)} ${before}H${x(start)}L${x(stop)} ${after}H${x(to)}`);
-  }
+  for (const { run, tone } of one.changes) path(`cut ${tone}`, `M${x(Math.max(run - 0.5, first))} 0V${HEIGHT}`);
+  for (const line of lines) path("level", `M${line.map(place).join("L")}`);
   const cursor = path("cursor", "");
   const labels = (...texts) => texts.map((text) => element("span", "", text));
   const times = scale ? labels(...scale.map((end) => formatTime(Math.exp(end))).reverse()) : [];
