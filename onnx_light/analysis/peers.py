@@ -13,30 +13,31 @@ __all__ = ["compare_with_peers"]
 
 _OTHER_DATA = "{} measured other data, so the two are not compared."
 
-# By case, descriptor and label.
-_Baselines = Mapping[tuple[str, str, str], Row]
+# By case, descriptor, label and set.
+_Rows = Mapping[tuple[str, str, str, int], Row]
 
 
 def compare_with_peers(report: Report) -> Report:
     """The report with each peer's time ÷ the subject's in its rows, and their summaries."""
     subject, *peers = (runtime.label for runtime in report.runtimes)
-    baselines = {(r.name, r.cpu_id, r.runtime): r for r in report.cases if not r.set_index}
+    by_key = {(r.name, r.cpu_id, r.runtime, r.set_index): r for r in report.cases}
     rows = [
-        _with_ratios(row, peers, baselines) if row.runtime == subject else row
-        for row in report.cases
+        _with_ratios(row, peers, by_key) if row.runtime == subject else row for row in report.cases
     ]
-    summaries = [_summary(rows, peer, cpu.id, baselines) for peer in peers for cpu in report.cpus]
+    summaries = [_summary(rows, peer, cpu.id, by_key) for peer in peers for cpu in report.cpus]
     return replace(report, cases=rows, peers=summaries)
 
 
-def _with_ratios(row: Row, peers: Sequence[str], baselines: _Baselines) -> Row:
+def _with_ratios(row: Row, peers: Sequence[str], by_key: _Rows) -> Row:
     # A candidate's outputs stand or fall with its baseline's.
-    if row.status != "completed" or baselines[row.name, row.cpu_id, row.runtime].verified is False:
+    if row.status != "completed" or by_key[row.name, row.cpu_id, row.runtime, 0].verified is False:
         return row
     ratios: dict[str, Ratio] = {}
     warnings = list(row.warnings)
     for label in peers:
-        peer = baselines[row.name, row.cpu_id, label]
+        # Stores of version 1 have a peer's row beside every set.
+        key = row.name, row.cpu_id, label
+        peer = by_key.get((*key, row.set_index)) or by_key[*key, 0]
         if peer.status != "completed":
             continue
         if peer.case_hash != row.case_hash:
@@ -61,7 +62,7 @@ def _rounds(peer: Row, row: Row) -> tuple[list[float], list[float]]:
     return peer.round_seconds, row.round_seconds
 
 
-def _summary(rows: Sequence[Row], peer: str, cpu_id: str, baselines: _Baselines) -> PeerSummary:
+def _summary(rows: Sequence[Row], peer: str, cpu_id: str, by_key: _Rows) -> PeerSummary:
     def of_cpu() -> Iterator[Row]:
         return (row for row in rows if row.cpu_id == cpu_id)
 
@@ -72,7 +73,7 @@ def _summary(rows: Sequence[Row], peer: str, cpu_id: str, baselines: _Baselines)
         return summary
     ratios = {row.name: row.speedups_vs_peers[peer] for row in compared}
     worst_case, worst = min(ratios.items(), key=lambda item: item[1])
-    mean = mean_ratio([_rounds(baselines[row.name, cpu_id, peer], row) for row in compared])
+    mean = mean_ratio([_rounds(by_key[row.name, cpu_id, peer, 0], row) for row in compared])
     return replace(
         summary,
         geometric_mean=geometric_mean(ratios.values()),

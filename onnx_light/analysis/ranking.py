@@ -71,6 +71,8 @@ def _with_speedup(row: Row, baseline: Row) -> Row:
     comparable = latency(baseline, baseline) and latency(row, baseline)
     ratio = estimate_ratio(baseline.round_seconds, row.round_seconds) if comparable else None
     speedup, interval = ratio or (None, None)
+    if interval and row is baseline:
+        interval = 1.0, 1.0
     return replace(row, speedup=speedup, speedup_interval=interval)
 
 
@@ -122,6 +124,8 @@ def _set_interval(baseline: list[Row], rows: list[Row], criterion: str) -> Inter
     )
     if not (ratio and ratio.interval):
         return None
+    if rows == baseline:
+        return 1.0, 1.0
     # A ratio of medians can lie just outside the interval of the paired ratios.
     return min(ratio.interval[0], value), max(ratio.interval[1], value)
 
