@@ -25,7 +25,7 @@ from onnx_light.records.task import Task, TaskResult
 from onnx_light.tasks import execution
 
 # A task sleeps this long on its cores, so that faults find it at work and the machine stays idle.
-TASK_SECONDS = 0.25
+TASK_SECONDS = 0.15
 
 
 class Child:

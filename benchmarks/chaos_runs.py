@@ -70,8 +70,10 @@ class Runs:
         cases: tuple[object, ...] = ("--cases", self._folder / "cases")
         if len(self._checked) % 2:
             cases = ("--source", "builtin", "--regex", f"^test_cc_({'|'.join(CASES)})$")
-        limits = ("--rounds", ROUNDS, "--repeat", 3, "--timeout", 600)
-        return self._start("backend", *cases, *limits, "-o", self._report)
+        # A peer brings guest interpreters, which must not outlive their worker either.
+        peer = ("--against", "native") if len(self._checked) % 4 == 3 else ()
+        limits = ("--rounds", 1 if peer else ROUNDS, "--repeat", 3, "--timeout", 600)
+        return self._start("backend", *cases, *peer, *limits, "-o", self._report)
 
     def _look(self) -> None:
         if run_id := self._current():
@@ -83,10 +85,12 @@ class Runs:
 
     def _check(self, code: int) -> None:
         run_id, report = self._current(), json.loads(self._report.read_bytes())
-        names = [row["name"] for row in report["cases"]]
-        cells = sorted((cell.case, cell.round) for cell in self._rows)
-        wanted = sorted((name, number) for name in names for number in range(ROUNDS))
-        if len(set(names)) != len(CASES) or cells != wanted:
+        rows = [(row["name"], row["runtime"]) for row in report["cases"]]
+        runtimes = len(report["runtimes"])
+        cells = sorted((cell.case, cell.runtime, cell.round) for cell in self._rows)
+        rounds = range(ROUNDS if runtimes == 1 else 1)
+        wanted = sorted((*row, number) for row in rows for number in rounds)
+        if len(set(rows)) != len(CASES) * runtimes or cells != wanted:
             self._problems.append(f"Run {run_id} does not have exactly one row for each cell.")
         # Three losses of one task make a `crashed` row by design, and chaos can deal three.
         lost = [row for row in self._rows.values() if _LOST_THRICE in (row.error or "")]

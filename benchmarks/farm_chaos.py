@@ -33,11 +33,11 @@ from onnx_light.measure.lifetime import adopt_orphans
 from onnx_light.measure.supervisor import warm_up
 
 HEARTBEAT = 0.25
-MEAN_PAUSE = 0.5
+MEAN_PAUSE = 0.45
 # Outages reach past the five heartbeats after which a worker is gone, and the ten for a run.
 LONGEST_OUTAGE = 14 * HEARTBEAT
 # After so many faults, every worker must show that it still measures.
-FAULTS_PER_CALM = 50
+FAULTS_PER_CALM = 40
 PATIENCE = 120.0
 
 
@@ -59,6 +59,10 @@ class Host:
         self.home, self.cable = home, Cable(port, home / "cable.log")
         self._start = partial(Child, partial(worker, home, self.cable.url, *flags), home / "log")
         self.worker = self._start()
+
+    def was_hit_as_it_started(self) -> bool:
+        """Celery gives up if a pool process dies as the worker starts; a service tries again."""
+        return "Could not start worker processes" in (self.home / "log").read_text()[-200:]
 
     def restart(self) -> None:
         self.worker.kill()
@@ -111,7 +115,7 @@ class Farm:
                 cure[1]()
             for host in self.hosts:
                 if (code := host.worker.exit_code()) is not None:
-                    if code != ExitCode.INCOMPLETE:
+                    if code != ExitCode.INCOMPLETE and not host.was_hit_as_it_started():
                         self.problems.append(f"The worker of {host.home.name} ended with {code}.")
                     host.restart()
             self.runs.tend()

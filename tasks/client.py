@@ -98,6 +98,10 @@ class Client(ABC):
         """Raises FarmError if the files cannot travel."""
 
     @abstractmethod
+    def dismiss(self, ticket: str) -> None:
+        """Tell the worker of this delivery not to wait for files any longer."""
+
+    @abstractmethod
     def survey(self) -> Survey:
         """Look at queues and workers. This is also the run's sign of life."""
 

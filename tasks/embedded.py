@@ -52,6 +52,9 @@ class EmbeddedClient(Client):
     def send_files(self, task: Task, request: NeedsFiles) -> None:
         """Never asked for: the embedded worker reads the user's files where they are."""
 
+    def dismiss(self, ticket: str) -> None:
+        """Never needed, as it waits for no files."""
+
     def survey(self) -> Survey:
         with self._pool_errors():
             queued = frozenset(self._folder.tasks.labels())

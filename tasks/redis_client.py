@@ -78,6 +78,9 @@ class RedisClient(Client):
     def send_files(self, task: Task, request: NeedsFiles) -> None:
         self._uploader.send(request.ticket, request.digest, members_of(task, request.digest))
 
+    def dismiss(self, ticket: str) -> None:
+        self._uploader.dismiss(ticket)
+
     def survey(self) -> Survey:
         with self._broker.connection() as client:
             self._commit(self._begin(client))

@@ -12,6 +12,7 @@ from onnx_light.cases.bundles.packing import PIECE_BYTES, Members, pack, size_of
 from onnx_light.errors import FarmError
 from onnx_light.tasks.client import BrokerAwayError
 from onnx_light.tasks.delays import Delays
+from onnx_light.tasks.messages import session_of
 from onnx_light.tasks.redis_broker import RedisBroker, files_key, lease_key, milliseconds
 
 __all__ = ["Uploader", "download"]
@@ -21,8 +22,8 @@ _POLL_SECONDS = 0.02
 _MAXIMUM_UPLOADS = 4
 
 
-def _refusal_key(session: str, digest: str) -> str:
-    return f"{files_key(session, digest)}:refused"
+def _dismissal_key(ticket: str) -> str:
+    return f"onnx-light:run:{session_of(ticket)}:dismissed:{ticket}"
 
 
 def _life(delays: Delays) -> int:
@@ -42,28 +43,30 @@ class Uploader:
         self._cramped_since: dict[str, float] = {}
         self._refusals: dict[str, str] = {}
         self._uploads = Counter[tuple[str, str]]()
+        self._dismissed: set[str] = set()
 
     def keys(self) -> list[str]:
         files = [files_key(self._session, digest) for digest in self._lengths]
-        return files + [_refusal_key(self._session, digest) for digest in self._refusals]
+        return [*files, *map(_dismissal_key, self._dismissed)]
 
     def send(self, ticket: str, digest: str, members: Members) -> None:
         """Raises FarmError if the bundle cannot travel. It may also wait for the next request."""
-        key = files_key(self._session, digest)
-        with self._broker.connection() as client:
-            if digest not in self._refusals:
+        if digest not in self._refusals:
+            with self._broker.connection() as client:
                 try:
                     self._send(client, ticket, digest, members)
-                    return
                 except BrokerAwayError:
                     raise
                 except (FarmError, OSError) as error:
                     self._refusals[digest] = f"Cannot send its files. {error}"
-                    client.unlink(key)
-            # This ends the worker's wait.
-            reason, life = self._refusals[digest], _life(self._delays)
-            client.set(_refusal_key(self._session, digest), reason, px=life)
-        raise FarmError(reason)
+                    client.delete(files_key(self._session, digest))
+        if digest in self._refusals:
+            raise FarmError(self._refusals[digest])
+
+    def dismiss(self, ticket: str) -> None:
+        self._dismissed.add(ticket)
+        with self._broker.connection() as client:
+            client.set(_dismissal_key(ticket), 1, px=milliseconds(self._delays.lease))
 
     def _send(self, client: Any, ticket: str, digest: str, members: Members) -> None:
         key = files_key(self._session, digest)
@@ -127,20 +130,20 @@ def _too_large(size: int, cause: str) -> FarmError:
 
 
 def download(
-    broker: RedisBroker, session: str, digest: str, delays: Delays, ask: Callable[[], bool]
+    broker: RedisBroker, ticket: str, digest: str, delays: Delays, ask: Callable[[], bool]
 ) -> Iterator[bytes]:
-    """The worker's side. It waits while the run lives, which ends by sending or by refusing."""
-    key, ask_at = files_key(session, digest), 0.0
+    """The worker's side. It waits while the run lives, which answers every request."""
+    key, ask_at = files_key(session_of(ticket), digest), 0.0
     for index in itertools.count():
         while True:
             with broker.connection() as client:
                 look = client.pipeline(transaction=False).lindex(key, index)
-                piece, refusal = look.get(_refusal_key(session, digest)).execute()
+                piece, dismissed = look.exists(_dismissal_key(ticket)).execute()
                 if piece is not None:
                     client.pexpire(key, _life(delays))
                     break
-            if refusal:
-                raise FarmError(refusal.decode(errors="replace"))
+            if dismissed:
+                raise BrokerAwayError("The run no longer wants the task.")
             if time.monotonic() >= ask_at:
                 if not ask():
                     raise BrokerAwayError("The run went away before it sent the files.")

@@ -105,7 +105,7 @@ class RedisUplink(Uplink):
 
             def fetch() -> Iterator[bytes]:
                 _log.info("Fetching the files %s.", digest)
-                return download(self._broker, session_of(ticket), digest, self._delays, ask)
+                return download(self._broker, ticket, digest, self._delays, ask)
 
             return obtain_bundle(digest, fetch)
 

@@ -46,7 +46,8 @@ class Dispatcher:
             while not dispatch.is_done:
                 yield dispatch.step()
         finally:
-            if not dispatch.is_done:
+            # A task that was sent again may still be in a queue as well.
+            if not dispatch.is_done or dispatch.has_sent_again:
                 with suppress(IncompleteError):
                     self._client.withdraw()
 
@@ -72,6 +73,7 @@ class _Dispatch:
         self._away_since: float | None = None
         # Why each worker that has been seen is left out, or None.
         self._seen: dict[str, str | None] | None = None
+        self.has_sent_again = False
         self._fatal: IncompleteError | None = None
 
     @property
@@ -104,6 +106,7 @@ class _Dispatch:
                 order = self._client.new_order(
                     flight.task, flight.kind, urgent=bool(flight.tickets)
                 )
+                self.has_sent_again |= order.urgent
                 flight.deliver(order.ticket)
                 self._by_ticket[order.ticket] = flight
                 orders.append(order)
@@ -122,6 +125,10 @@ class _Dispatch:
             if flight := self._by_ticket.get(reply.ticket):
                 self._lanes[flight.task.cpu_id].idle_since = None
                 self._handle(reply, flight)
+            if isinstance(reply, NeedsFiles) and reply.ticket not in self._by_ticket:
+                # The task has its result, be it from another delivery. The worker asks again.
+                with suppress(BrokerAwayError):
+                    self._client.dismiss(reply.ticket)
 
     def _handle(self, reply: Reply, flight: Flight) -> None:
         lane = self._lanes[flight.task.cpu_id]
@@ -187,13 +194,12 @@ class _Dispatch:
         workers = [each for each in survey.workers if each.worker.cpu.id == lane.cpu_id]
         held = {ticket for each in workers for ticket in each.held}
         beats = {each.worker.name: each.beat for each in workers}
+        stranded = lane.stranded(survey.queued)
         for flight in sorted(lane.flying, key=lambda flight: flight.task.id):
             if survey.forgotten:
                 flight.worker = None
-            # In the queue of a kind that has died out, it would wait while others could take it.
-            stranded = lane.windows and flight.kind not in lane.windows
             ticket = flight.tickets[-1]
-            if ticket in held or (ticket in survey.queued and not stranded):
+            if ticket in held or (ticket in survey.queued and flight not in stranded):
                 flight.sighted()
             elif flight.stays_missing(beats, now, patience=2 * self._delays.heartbeat):
                 self._send_again(lane, flight)

@@ -1,7 +1,7 @@
 """The tasks of one descriptor that are under way, and the rules for sending them again."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from onnx_light.records.task import Measurement, Status, Task, TaskResult
@@ -104,6 +104,18 @@ class Lane:
             load[kind] += 1
             self.flying.add(flight)
             yield flight
+
+    def stranded(self, queued: Container[str]) -> list[Flight]:
+        """Those that wait for a kind that is gone, or that is busy while another kind is idle."""
+        if not self.windows:
+            return []
+        waiting = sorted(
+            (f for f in self.flying if f.tickets[-1] in queued), key=lambda f: f.task.id
+        )
+        in_use = {flight.kind for flight in self.flying}
+        idle = [p.worker for p in self.workers if not p.held and p.worker.kind not in in_use]
+        orphans = [flight for flight in waiting if flight.kind not in self.windows]
+        return orphans or waiting[: sum(worker.slots for worker in idle)]
 
     def retry(self, flight: Flight) -> None:
         self.flying.remove(flight)

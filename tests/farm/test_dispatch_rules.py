@@ -196,3 +196,24 @@ def test_any_mix_of_mishaps_ends_with_one_result_for_each_task(farm, seed):
     farm.on_tick = on_tick
     for task_id, status in run(farm, x=60, y=30).items():
         assert status == "completed" or farm.starts.count(task_id) >= 3
+
+
+def test_a_worker_that_asks_for_the_files_of_a_finished_task_is_sent_away(farm):
+    farm.join("a")
+    late = NeedsFiles(f"{farm.session}.1", "0" * 64)
+    farm.on_start = lambda worker, task: task.id == "task-3" and farm.replies.append(late)
+    assert set(run(farm, cpu=4).values()) == {"completed"}
+    assert farm.dismissed == [late.ticket]
+
+
+def test_an_idle_kind_of_worker_takes_what_waits_behind_a_long_task_of_another(farm):
+    slow = farm.join("slow", allow_plugins=True)
+    farm.join("quick")
+
+    def stall(worker, task):
+        if worker is slow:
+            worker.running[:] = [(order, farm.now + 200) for order, _ in worker.running]
+
+    farm.on_start = stall
+    assert set(run(farm, cpu=12).values()) == {"completed"}
+    assert farm.now < 210 and not farm.queue

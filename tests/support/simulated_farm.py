@@ -57,6 +57,7 @@ class SimulatedFarm(Client):
         self.queue = deque()
         self.replies = []
         self.starts = []
+        self.dismissed = []
         self.task_seconds = lambda task: 0.5
         self.on_start = lambda worker, task: None
         self.on_tick = lambda: None
@@ -102,6 +103,9 @@ class SimulatedFarm(Client):
 
     def send_files(self, task, request):
         raise FileNotFoundError("model.onnx")
+
+    def dismiss(self, ticket):
+        self.dismissed.append(ticket)
 
     def survey(self):
         self._reach()
