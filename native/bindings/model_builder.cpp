@@ -1,5 +1,7 @@
 #include "bindings/model_builder.h"
 
+#include <cstring>
+
 #include "bindings/descriptions.h"
 #include "core/error.h"
 #include "core/stored_tensor.h"
@@ -27,7 +29,37 @@ StaticType make_static_type(int element_type, py::handle shape) {
   return type;
 }
 
-// Except for a tensor, the content is a list, of one item for the scalar kinds.
+uint64_t take_varint(std::string_view& bytes) {
+  uint64_t value = 0;
+  for (int shift = 0;; shift += 7) {
+    OL_CHECK(!bytes.empty() && shift < 64, "an attribute is damaged");
+    const uint8_t byte = bytes[0];
+    bytes.remove_prefix(1);
+    value |= uint64_t{byte & 0x7fu} << shift;
+    if (byte < 0x80) return value;
+  }
+}
+
+// From an AttributeProto as protobuf serialises it. A forest's lists have millions of entries,
+// and a Python object for each would take longer than all the rest of its set-up.
+void read_lists(std::string_view bytes, Attribute& attribute) {
+  enum Wire { kVarint = 0, kEightBytes = 1, kSized = 2, kFourBytes = 5 };
+  enum Key { kFloats = 7 << 3 | kFourBytes, kInts = 8 << 3 | kVarint, kStrings = 9 << 3 | kSized };
+  while (!bytes.empty()) {
+    const uint64_t key = take_varint(bytes), wire = key & 7;
+    const uint64_t number = wire == kVarint || wire == kSized ? take_varint(bytes) : 0;
+    const uint64_t size = wire == kSized       ? number
+                          : wire == kFourBytes ? 4
+                                               : 8 * (wire == kEightBytes);
+    OL_CHECK(size <= bytes.size(), "an attribute is damaged");
+    if (key == kInts) attribute.ints.push_back(number);
+    if (key == kStrings) attribute.strings.emplace_back(bytes.substr(0, size));
+    if (key == kFloats) std::memcpy(&attribute.floats.emplace_back(), bytes.data(), size);
+    bytes.remove_prefix(size);
+  }
+}
+
+// The content is a number, bytes or an array; for a list, the serialised AttributeProto.
 Attribute make_attribute(std::string name, Attribute::Kind kind, py::handle content) {
   using Kind = Attribute::Kind;
   Attribute attribute;
@@ -35,12 +67,14 @@ Attribute make_attribute(std::string name, Attribute::Kind kind, py::handle cont
   attribute.kind = kind;
   if (kind == Kind::Tensor) {
     attribute.tensor = copy_from_python(content);
-  } else if (kind == Kind::Float || kind == Kind::Floats) {
-    for (py::handle item : content) attribute.floats.push_back(item.cast<float>());
-  } else if (kind == Kind::String || kind == Kind::Strings) {
-    for (py::handle item : content) attribute.strings.push_back(string_from_python(item));
+  } else if (kind == Kind::Float) {
+    attribute.floats = {content.cast<float>()};
+  } else if (kind == Kind::String) {
+    attribute.strings = {string_from_python(content)};
+  } else if (kind == Kind::Int || kind == Kind::Graph) {
+    attribute.ints = {content.cast<int64_t>()};
   } else {
-    attribute.ints = ints_from_python(content);
+    read_lists(content.cast<py::bytes>(), attribute);
   }
   return attribute;
 }

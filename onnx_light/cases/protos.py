@@ -29,6 +29,7 @@ __all__ = [
     "external_files",
     "external_locations",
     "kernel_name",
+    "node_name",
     "parse_model",
     "parse_value",
     "read_model",
@@ -98,6 +99,11 @@ def required_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     given = {tensor.name for tensor in graph.initializer}
     given.update(sparse.values.name for sparse in graph.sparse_initializer)
     return [value for value in graph.input if value.name not in given]
+
+
+def node_name(node: onnx.NodeProto) -> str:
+    """A node without a name goes by its first output."""
+    return node.name or next(filter(None, node.output), node.op_type)
 
 
 def kernel_name(domain: str, op_type: str) -> str:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from onnx import ModelProto, NodeProto
 
+from onnx_light.cases.protos import node_name
 from onnx_light.verification.pieces import Wiring
 
-__all__ = ["Hint", "attribute_nodes", "name_of"]
+__all__ = ["Hint", "attribute_nodes"]
 
 # A fusion holds at most one of these, and begins with it.
 _PRODUCT = re.compile("Conv(?!ert)|Gemm|MatMul|FullyConnected")
@@ -25,10 +26,6 @@ class Hint(NamedTuple):
     op: str
     # Of nodes or of their outputs, perhaps with something appended.
     names: Sequence[str]
-
-
-def name_of(node: NodeProto) -> str:
-    return node.name or next(filter(None, node.output), node.op_type)
 
 
 def attribute_nodes(
@@ -57,7 +54,7 @@ class _Attribution:
         self._by_name = {
             f"{node.op_type}_{place}": wiring.producer[output]
             for place, node in counted
-            if not node.name and (output := name_of(node)) in wiring.producer
+            if not node.name and (output := node_name(node)) in wiring.producer
         }
         self._by_name |= wiring.producer
         self._by_name |= {node.name: i for i, node in enumerate(self._nodes) if node.name}

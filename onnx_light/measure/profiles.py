@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from onnx_light.cases.case import Case
+from onnx_light.cases.protos import node_name
 from onnx_light.cases.work.counts import step_work
 from onnx_light.cases.work.tracing import Trace
-from onnx_light.measure.attribution import Hint, attribute_nodes, name_of
+from onnx_light.measure.attribution import Hint, attribute_nodes
 from onnx_light.records.profile import Step
 
 __all__ = ["describe_steps", "profile_iterations"]
@@ -39,11 +40,11 @@ def _described(case: Case, trace: Trace, steps: list[dict[str, Any]]) -> Iterato
         hints = [Hint(step["op"], step.get("names", ())) for step in steps]
         groups = attribute_nodes(case.model, trace.varying, hints)
     else:
-        by_name = {name_of(node): node for node in case.model.graph.node}
+        by_name = {node_name(node): node for node in case.model.graph.node}
         groups = [[by_name[n] for n in step.get("nodes", ()) if n in by_name] for step in steps]
-    uses = Counter(name_of(node) for nodes in groups for node in nodes)
+    uses = Counter(node_name(node) for nodes in groups for node in nodes)
     for step, nodes, (flops, moved) in zip(steps, groups, step_work(trace, groups), strict=True):
-        names = list(map(name_of, nodes))
+        names = list(map(node_name, nodes))
         # A function or a body runs as several steps, and its work is only known whole.
         if any(uses[name] > 1 for name in names):
             flops = moved = None

@@ -13,8 +13,10 @@ from onnx_light.cases.protos import read_model
 from onnx_light.errors import did_you_mean
 from onnx_light.machine.descriptor import describe_cpu
 from onnx_light.machine.topology import allowed_cores
+from onnx_light.records.profile import Step
 from onnx_light.runtime.build import staleness
 from onnx_light.runtime.plan import Plan, Tuning
+from onnx_light.runtime.profiling import with_work, without_weights
 from onnx_light.runtime.registry import resolve_isa
 from onnx_light.runtime.tuning_cache import cache_path, cached_tuning
 
@@ -57,6 +59,7 @@ class Evaluator:
         self.plan = Plan(model, threads=threads, isa=isa, tuning=active, passes=passes)
         self.output_names = [output.name for output in model.graph.output]
         self._run = self.plan.run
+        self._outline = without_weights(model)
 
     def run(self, output_names: Sequence[str] | None, feeds: Mapping[str, Value]) -> list[Value]:
         """The named outputs, or all. Later calls do not overwrite them."""
@@ -71,3 +74,13 @@ class Evaluator:
                     f"It gives {self.output_names}."
                 )
         return [by_name[name] for name in output_names]
+
+    def profile(
+        self, feeds: Mapping[str, Value], max_iterations: int = 100, max_seconds: float = 1
+    ) -> list[Step]:
+        """Each step that these feeds run, in order, with its median time after one warm-up run.
+
+        A step in a loop appears once, with the time of all its turns; the loop keeps only its own.
+        """
+        steps = self.plan.time_steps(dict(feeds), max_iterations, max_seconds)
+        return with_work(steps, self._outline, feeds)

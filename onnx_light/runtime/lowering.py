@@ -20,6 +20,7 @@ from onnx import (
     helper,
 )
 
+from onnx_light.cases.protos import node_name
 from onnx_light.errors import UnsupportedError
 from onnx_light.runtime.functions import (
     domain_of,
@@ -33,6 +34,7 @@ from onnx_light.runtime.legacy import legacy_function
 from onnx_light.runtime.native import native
 from onnx_light.runtime.ordering import in_running_order
 from onnx_light.runtime.registry import INTERNAL_DOMAIN, find_registration
+from onnx_light.runtime.retired import retired_function
 from onnx_light.runtime.tensors import add_constant, declared_type, native_attribute
 from onnx_light.runtime.validation import check_against_schema
 
@@ -49,7 +51,7 @@ class Lowered(NamedTuple):
     builder: Any
     # The declarations of what a run must feed.
     inputs: list[Any]
-    # By the number that steps give as a source. A node without a name goes by its first output.
+    # By the number that steps give as a source.
     node_names: list[str]
 
 
@@ -151,7 +153,7 @@ class _Lowering:
         ]
         if not scope.callers:
             source = len(self.node_names)
-            self.node_names.append(node.name or next(filter(None, node.output), op_type))
+            self.node_names.append(node_name(node))
 
         is_added = (domain, op_type) in self._added
         if not is_added and (function := self._functions.get((domain, op_type, node.overload))):
@@ -162,6 +164,7 @@ class _Lowering:
             types = self._types(inputs)
             if op_type not in scope.callers and (
                 function := legacy_function(node, domain, opset, types)
+                or retired_function(node, domain, opset)
                 or standard_function(node, domain, opset, types)
             ):
                 return self._call(function, node, inputs, replace(scope, source=source))
@@ -285,7 +288,7 @@ class _Lowering:
                     types[each.name] = given
         arguments = [self.add_input(name, declared, inner) for name, declared in types.items()]
         number, results[:] = self.add_graph(graph, arguments, inner)
-        return native.Attribute(attribute.name, native.AttributeKind.GRAPH, [number])
+        return native.Attribute(attribute.name, native.AttributeKind.GRAPH, number)
 
 
 def _typed(value: _Value, declared: TypeProto | None) -> _Value:

@@ -20,10 +20,10 @@ _SCALAR_FIELDS = {
     AttributeProto.FLOAT: (_KIND.FLOAT, "f"),
     AttributeProto.STRING: (_KIND.STRING, "s"),
 }
-_LIST_FIELDS = {
-    AttributeProto.INTS: (_KIND.INTS, "ints"),
-    AttributeProto.FLOATS: (_KIND.FLOATS, "floats"),
-    AttributeProto.STRINGS: (_KIND.STRINGS, "strings"),
+_LIST_KINDS = {
+    AttributeProto.INTS: _KIND.INTS,
+    AttributeProto.FLOATS: _KIND.FLOATS,
+    AttributeProto.STRINGS: _KIND.STRINGS,
 }
 
 
@@ -70,16 +70,15 @@ def native_attribute(attribute: AttributeProto) -> Any:
     name, kind = attribute.name, attribute.type
     if kind in _SCALAR_FIELDS:
         native_kind, field = _SCALAR_FIELDS[kind]
-        return native.Attribute(name, native_kind, [getattr(attribute, field)])
-    if kind in _LIST_FIELDS:
-        native_kind, field = _LIST_FIELDS[kind]
-        return native.Attribute(name, native_kind, getattr(attribute, field)[:])
+        return native.Attribute(name, native_kind, getattr(attribute, field))
+    if kind in _LIST_KINDS:
+        return native.Attribute(name, _LIST_KINDS[kind], attribute.SerializeToString())
     if kind in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
         return native.Attribute(
             name, _KIND.TENSOR, dense_array(helper.get_attribute_value(attribute))
         )
     if kind == AttributeProto.TYPE_PROTO:
-        return native.Attribute(name, _KIND.INT, [declared_type(attribute.tp).element_type])
+        return native.Attribute(name, _KIND.INT, declared_type(attribute.tp).element_type)
     return None
 
 

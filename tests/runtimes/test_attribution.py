@@ -4,7 +4,8 @@ import pytest
 
 from onnx_light.adapters import native, onnxruntime, openvino
 from onnx_light.cases.case import Case, DataSet
-from onnx_light.measure.attribution import Hint, attribute_nodes, name_of
+from onnx_light.cases.protos import node_name
+from onnx_light.measure.attribution import Hint, attribute_nodes
 from onnx_light.measure.profiles import describe_steps
 
 RESIDUAL = """<ir_version: 8, opset_import: ["": 17]>
@@ -47,7 +48,7 @@ def residual():
 def test_nodes_that_were_fused_away_go_to_the_step_that_the_wiring_points_to(hints, expected):
     hints = [Hint(op, [name]) for op, name in hints]
     steps = attribute_nodes(residual(), {"x", *WORKING}, hints)
-    assert [list(map(name_of, nodes)) for nodes in steps] == expected
+    assert [list(map(node_name, nodes)) for nodes in steps] == expected
 
 
 @pytest.mark.parametrize("adapter", [native, onnxruntime, openvino])

@@ -69,8 +69,7 @@ void transform_complex(const Context& ctx, const Job& job, const T* x, Tensor& y
   });
 }
 
-void transform(Context& ctx, const Job& job, const Shape& shape) {
-  const Tensor& x = ctx.input(0);
+void transform(Context& ctx, const Tensor& x, const Job& job, const Shape& shape) {
   Tensor& y = ctx.output(0, x.dtype(), shape);
   if (y.size() == 0) return;
   dispatch<float, double>(x.dtype(), [&]<class T>() {
@@ -116,12 +115,15 @@ void dft(Context& ctx) {
                    .output = AxisSplit::at(shape, axis),
                    .line_start = line_start};
   shape.push_back(onesided && inverse ? 1 : 2);
-  transform(ctx, job, shape);
+  transform(ctx, x, job, shape);
 }
 
 void stft(Context& ctx) {
-  const Shape signal = sample_shape(ctx.input(0));
-  OL_CHECK(signal.size() == 2, "the signal must have three axes, not shape ", ctx.input(0).shape());
+  Tensor x = ctx.input(0);
+  // PyTorch's exporter leaves out the last axis of a real signal, and onnxruntime allows it.
+  if (x.rank() == 2) x = x.reshaped({x.dim(0), x.dim(1), 1});
+  const Shape signal = sample_shape(x);
+  OL_CHECK(signal.size() == 2, "the signal must have two or three axes, not shape ", x.shape());
   const Tensor window = ctx.has_input(2) ? ctx.cast(ctx.input(2), DType::Double) : Tensor();
   const int64_t step = ctx.input(1).to_int();
   const int64_t length = ctx.has_input(3)   ? ctx.input(3).to_int()
@@ -142,7 +144,7 @@ void stft(Context& ctx) {
                    .window = window.raw<double>(),
                    .output = {signal[0] * frames, bins, 1},
                    .line_start = line_start};
-  transform(ctx, job, {signal[0], frames, bins, 2});
+  transform(ctx, x, job, {signal[0], frames, bins, 2});
 }
 
 OL_REGISTER(
