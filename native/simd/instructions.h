@@ -138,6 +138,9 @@ OL_INLINE V max(V a, V b) {
 
 template <class V>
 OL_INLINE V sqrt(V v) {
+#if defined(__AVX512F__)
+  if constexpr (kIs<V, float, 64>) return _mm512_maskz_sqrt_ps(0xffff, v);
+#endif
   if constexpr (sizeof(V) == 64) return concatenate(sqrt(low_half(v)), sqrt(high_half(v)));
 #if defined(__x86_64__) && !defined(__clang__)
   if constexpr (kIs<V, float, 16>) return __builtin_ia32_sqrtps(v);
@@ -158,6 +161,9 @@ template <Rounding Mode, class V>
 OL_INLINE V round_to(V v) {
 #if defined(__AVX2__)
   constexpr int kControl = static_cast<int>(Mode) | 8;  // 8: raise no exception.
+#if defined(__AVX512F__)
+  if constexpr (kIs<V, float, 64>) return _mm512_maskz_roundscale_ps(0xffff, v, kControl);
+#endif
   if constexpr (sizeof(V) == 64) {
     return concatenate(round_to<Mode>(low_half(v)), round_to<Mode>(high_half(v)));
   }
@@ -223,8 +229,12 @@ OL_INLINE void stream(void* target, V v) {
   __builtin_nontemporal_store(v, static_cast<V*>(target));
 #elif defined(__x86_64__)
   if constexpr (sizeof(V) == 64) {
+#if defined(__AVX512F__)
+    _mm512_stream_ps(static_cast<float*>(target), bit_cast<__m512>(v));
+#else
     stream(target, low_half(v));
     stream(static_cast<char*>(target) + 32, high_half(v));
+#endif
 #if defined(__AVX2__)
   } else if constexpr (sizeof(V) == 32) {
     __builtin_ia32_movntps256(static_cast<float*>(target), bit_cast<Vec<float, 8>>(v));
@@ -243,9 +253,26 @@ OL_INLINE void finish_streaming() {
 #endif
 }
 
+OL_INLINE uint64_t first_bits(int64_t count) {
+  return count >= 64 ? ~uint64_t{0} : count > 0 ? (uint64_t{1} << count) - 1 : 0;
+}
+
 // The first `count` items, each of `Size` bytes, between memory and a vector.
 template <int Size, class V>
 OL_INLINE void load_bytes(const void* source, V& v, int64_t count) {
+#if defined(__AVX512BW__)
+  const uint64_t wanted = first_bits(count * Size);
+  if constexpr (sizeof(V) == 64) {
+    v = bit_cast<V>(_mm512_mask_loadu_epi8(bit_cast<__m512i>(v), wanted, source));
+    return;
+  } else if constexpr (sizeof(V) == 32) {
+    v = bit_cast<V>(_mm256_mask_loadu_epi8(bit_cast<__m256i>(v), wanted, source));
+    return;
+  } else if constexpr (sizeof(V) == 16) {
+    v = bit_cast<V>(_mm_mask_loadu_epi8(bit_cast<__m128i>(v), wanted, source));
+    return;
+  }
+#endif
 #if defined(__AVX2__)
   if constexpr (Size % 4 == 0 && sizeof(V) == 32) {
     using I = Vec<int32_t, 8>;
@@ -260,9 +287,14 @@ OL_INLINE void load_bytes(const void* source, V& v, int64_t count) {
   v = staged;
 }
 
-// Masked stores are slower than this on AMD's cores.
+// AVX2's masked stores are slower than halving on AMD's cores.
 template <int Size, class V>
 OL_INLINE void store_bytes(void* target, V v, int64_t count) {
+#if defined(__AVX512BW__)
+  if constexpr (sizeof(V) == 64) {
+    return _mm512_mask_storeu_epi8(target, first_bits(count * Size), bit_cast<__m512i>(v));
+  }
+#endif
   if (count * Size >= int64_t{sizeof v}) {
     __builtin_memcpy(target, &v, sizeof v);
   } else if constexpr (sizeof v > Size) {
@@ -297,7 +329,9 @@ OL_INLINE HalfBits narrow_bits(Vec<uint32_t> bits) {
 }
 
 OL_INLINE Floats widen_float16(HalfBits bits) {
-#if defined(__F16C__)
+#if defined(__AVX512F__)
+  return _mm512_maskz_cvtph_ps(0xffff, bit_cast<__m256i>(bits));  // Unmasked, GCC 12 warns.
+#elif defined(__F16C__)
   const auto widen = [](Vec<uint16_t, 8> eight) -> Vec<float, 8> {
 #if defined(__clang__)
     typedef __fp16 Halves __attribute__((vector_size(16)));
@@ -322,7 +356,9 @@ OL_INLINE Floats widen_float16(HalfBits bits) {
 }
 
 OL_INLINE HalfBits narrow_float16(Floats v) {
-#if defined(__F16C__) && OL_VECTOR_BYTES == 64
+#if defined(__AVX512F__)
+  return bit_cast<HalfBits>(_mm512_maskz_cvtps_ph(0xffff, v, 0));
+#elif defined(__F16C__) && OL_VECTOR_BYTES == 64
   return bit_cast<HalfBits>(concatenate(__builtin_ia32_vcvtps2ph256(low_half(v), 0),
                                         __builtin_ia32_vcvtps2ph256(high_half(v), 0)));
 #elif defined(__F16C__)
