@@ -25,6 +25,7 @@ from onnx_light.records.wording import some_of
 __all__ = ["read_case"]
 
 _LONGEST_LIST = 8
+_BFLOAT16 = onnx.TensorProto.BFLOAT16
 
 
 def read_case(name: str, path: Path, dims: Mapping[str, int], seed: int = 0) -> Case:
@@ -111,13 +112,20 @@ def _read_values(
 
 
 def _as_declared(value: Value, element_type: int) -> Value:
-    """Before numpy had a bfloat16 to offer, onnx wrote the bits of one as UINT16."""
-    if element_type != onnx.TensorProto.BFLOAT16:
-        return value
+    """Undo what writing a value does to its type."""
     if isinstance(value, list):
         return [_as_declared(item, element_type) for item in value]
+    if isinstance(value, dict) and element_type == onnx.TensorProto.FLOAT:
+        return {key: _as_score(item) for key, item in value.items()}
+    # Before numpy had a bfloat16 to offer, onnx wrote the bits of one as UINT16.
     is_bits = isinstance(value, np.ndarray) and value.dtype == np.uint16
-    return value.view(ml_dtypes.bfloat16) if is_bits else value
+    return value.view(ml_dtypes.bfloat16) if is_bits and element_type == _BFLOAT16 else value
+
+
+def _as_score(item: Value) -> Value:
+    """onnxruntime gives a map's values as Python's floats, which onnx then writes as doubles."""
+    is_number = isinstance(item, np.ndarray) and item.dtype.kind == "f" and item.size == 1
+    return item.astype(np.float32).reshape(()) if is_number else item
 
 
 def _check_input(path: Path, value: Value, slot: onnx.ValueInfoProto) -> None:

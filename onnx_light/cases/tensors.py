@@ -1,14 +1,13 @@
-"""Verifying a case's outputs, and describing its inputs."""
+"""Comparing values element by element, as ONNX's own tests do."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from onnx_light.cases.case import Case, Value
-from onnx_light.records.task import Shapes
+from onnx_light.cases.case import Value
 
-__all__ = ["compare_outputs", "input_shapes", "is_floating", "position"]
+__all__ = ["compare_outputs", "is_floating", "position"]
 
 # The temporaries of one chunk stay in the L2 cache.
 _CHUNK = 1 << 15
@@ -143,22 +142,3 @@ def _outside_tolerance(got: np.ndarray, wanted: np.ndarray, rtol: float, atol: f
         # ONNX's runner rounds the tolerance itself to float16.
         ours, theirs = got, wanted
     return suspects[~np.isclose(ours[suspects], theirs[suspects], rtol, atol, equal_nan=True)]
-
-
-def input_shapes(case: Case) -> Shapes:
-    return [
-        {name: _shape(value) for name, value in data_set.inputs.items()}
-        for data_set in case.data_sets
-    ]
-
-
-def _shape(value: Value) -> Any:
-    if isinstance(value, list):
-        return [_outer_shape(item) for item in value]
-    return _outer_shape(value)
-
-
-def _outer_shape(value: Value) -> list[int] | None:
-    if value is None:
-        return None
-    return [len(value)] if isinstance(value, list | dict) else list(np.shape(value))

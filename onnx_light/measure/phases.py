@@ -14,7 +14,7 @@ from onnx_light.cases.case import Case
 from onnx_light.cases.identity import case_hash
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.saving import serialize_model
-from onnx_light.cases.tensors import input_shapes
+from onnx_light.cases.shapes import input_shapes
 from onnx_light.cases.work.counts import case_work
 from onnx_light.machine.descriptor import describe_cpu
 from onnx_light.measure.caches import cache_sweeps
@@ -86,7 +86,7 @@ class Phases:
         except (ValueError, RuntimeError) as error:
             # Made-up inputs may be what the model refuses.
             if case.advice and not isinstance(error, NotImplementedError):
-                raise RuntimeError(f"{error} {case.advice}") from None
+                raise RuntimeError(f"{str(error).rstrip('. ')}. {case.advice}") from None
             raise
         for contender in contenders:
             self._note_kernel_use(contender)

@@ -9,7 +9,8 @@ from onnx_light.cases.builtin import builtin_cases
 from onnx_light.cases.known_failures import read_known_failures
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.selection import select_cases
-from onnx_light.cases.tensors import compare_outputs, input_shapes
+from onnx_light.cases.shapes import input_shapes
+from onnx_light.cases.tensors import compare_outputs
 from onnx_light.errors import UsageError
 from onnx_light.records.run import CaseQuery
 from support.own_cases import save_model, unary_model

@@ -91,10 +91,11 @@ def test_labels_and_a_sequence_of_maps_are_read_with_text_keys(tmp_path):
     model.graph.output.append(helper.make_tensor_value_info("label", TensorProto.STRING, [1]))
     model.graph.output.append(helper.make_value_info("p", helper.make_sequence_type_proto(scores)))
     write_case(tmp_path, model, ([floats(1, 2, 3)], [np.array(["été"], object)]))
-    maps = numpy_helper.from_list([{"été": np.array(0.75, np.float32)}], "p")
+    maps = numpy_helper.from_list([{"été": 0.75}], "p")
     (tmp_path / "test_data_set_0/output_1.pb").write_bytes(maps.SerializeToString())
     label, probabilities = load(tmp_path).data_sets[0].expected
     assert (label.tolist(), probabilities) == (["été"], [{"été": 0.75}])
+    assert probabilities[0]["été"].dtype == np.float32
 
 
 def test_a_saved_model_keeps_a_users_shapes_and_none_of_their_data(tmp_path):

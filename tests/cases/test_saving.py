@@ -10,7 +10,7 @@ from onnx_light.cases.saving import model_file_name, serialize_model
 from onnx_light.cases.seeded.dimensions import symbolic_dimensions
 from onnx_light.cases.seeded.inputs import seeded_inputs
 from onnx_light.cases.selection import select_cases
-from onnx_light.cases.tensors import input_shapes
+from onnx_light.cases.shapes import input_shapes
 from onnx_light.records.run import CaseQuery
 from support.own_cases import INT64, unary_model
 

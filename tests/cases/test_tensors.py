@@ -5,7 +5,8 @@ from onnx.backend.test.runner import Runner
 
 from onnx_light.cases.case import Case, DataSet
 from onnx_light.cases.identity import case_hash
-from onnx_light.cases.tensors import compare_outputs, input_shapes
+from onnx_light.cases.shapes import input_shapes
+from onnx_light.cases.tensors import compare_outputs
 from support.own_cases import floats, unary_model, weighted_model
 
 INF, NAN = np.inf, np.nan
