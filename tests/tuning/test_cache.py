@@ -173,13 +173,16 @@ def test_a_value_ends_with_the_source_that_it_was_chosen_on(cache):
     ("kernel", "file", "changes"),
     [
         ("Not", "kernels/elementwise/logic.simd.cpp", True),
+        ("Not", "kernels/elementwise/map.cpp", True),
         ("Not", "simd/vec.h", True),
+        ("Not", "kernels/elementwise/piecewise.simd.cpp", False),
         ("Not", "kernels/linalg/gemm.cpp", False),
         ("Not", "bindings/module.cpp", False),
+        ("Gemm", "kernels/linalg/gemm_loops.simd.cpp", True),
         ("Conv", "kernels/linalg/gemm_serial.cpp", True),
     ],
 )
-def test_a_kernels_source_is_its_family_and_what_that_includes(kernel, file, changes):
+def test_a_kernels_source_is_its_file_and_the_code_that_it_uses(kernel, file, changes):
     (source,) = (each.source for each in kernels() if each.name == kernel)
     edited, count = re.subn(rf"(?m)^{re.escape(file)} \w+", f"{file} 0", native.SOURCE_LISTING)
     assert count == 1
