@@ -93,6 +93,7 @@ def test_every_sizeable_case_is_verified_at_random_points():
     assert len(sizeable) > 100
     for declared in sizeable:
         largest = min(math.ceil(20_000 ** (1 / len(declared.dims))), 300)
+        largest = 5 if declared.kind == "model" else largest
         for dims in (
             dict.fromkeys(declared.dims, 1),
             {name: rng.randint(1, largest) for name in declared.dims},

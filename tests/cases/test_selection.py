@@ -59,7 +59,7 @@ def test_patterns_are_ecmascript_and_not_python():
         ({"exclude": "(?P<x>a)"}, "--exclude"),
         ({"source": "nodes"}, "Did you mean node?"),
         ({"mode": "fast"}, "test or benchmark"),
-        ({"dims": ("n=2",)}, "--cases"),
+        ({"dims": {"n": (2,)}}, "--cases"),
     ],
 )
 def test_bad_options_are_refused_before_the_cache_is_built(cold_cache, query, words):

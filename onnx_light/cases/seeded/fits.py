@@ -18,6 +18,8 @@ _IN_PLACE = frozenset(
 # Where each keeps its filters.
 _CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "FusedConv": 1, "QLinearConv": 3}
 _PRODUCTS = ("MatMul", "MatMulInteger", "MatMulNBits", "Gemm")
+# What a rule raises on a weight that is computed, or on a malformed node.
+_UNKNOWN = AttributeError, LookupError, TypeError, ValueError, ZeroDivisionError
 _FIRST_LAYERS = 80
 _IMAGE_SIDE = 224
 # A second of speech, as samples and as frames of features.
@@ -34,21 +36,21 @@ class Fits:
         for node in nodes:
             for name in node.input:
                 self._readers.setdefault(name, []).append(node)
-            if node.op_type == "Constant" and node.output and (value := attribute(node, "value")):
-                self._weights[node.output[0]] = tuple(value.dims)
-            elif node.op_type in ("Cast", "DequantizeLinear", "Identity") and node.output:
-                with suppress(LookupError):
+            with suppress(*_UNKNOWN):
+                if node.op_type == "Constant":
+                    self._weights[node.output[0]] = tuple(attribute(node, "value").dims)
+                elif node.op_type in ("Cast", "DequantizeLinear", "Identity"):
                     self._weights[node.output[0]] = self._weights[node.input[0]]
 
     def required(self, name: str, rank: int) -> dict[int, int]:
         """By axis, the only sizes with which the input can run."""
         sizes: dict[int, int] = {}
         for value, node in self._downstream(name, _IN_PLACE):
-            with suppress(LookupError, TypeError, ZeroDivisionError):
+            with suppress(*_UNKNOWN):
                 sizes = self._demands(node, list(node.input).index(value), rank) | sizes
-        with suppress(LookupError):
+        with suppress(*_UNKNOWN):
             sizes |= self._covered_by_positions(name, rank)
-        return sizes
+        return {axis: size for axis, size in sizes.items() if isinstance(size, int) and size > 0}
 
     def usual(self, name: str, dims: list[int | str]) -> dict[int, int]:
         """By axis, sizes for pictures and sound, of which convolutions need more than one step."""
@@ -106,7 +108,7 @@ class Fits:
                 return self._matrix(node)[1]
             if node.op_type == "Split":
                 break
-            name = [each for each in node.input if each not in self._weights][0]  # noqa: RUF015
+            name = next((each for each in node.input if each not in self._weights), "")
         raise LookupError(name)
 
     def _covered_by_positions(self, name: str, rank: int) -> dict[int, int]:
