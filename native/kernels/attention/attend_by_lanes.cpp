@@ -8,8 +8,9 @@
 namespace onnx_light {
 namespace {
 
-// A block's scores, 16 KiB at most, stay in the L1 cache beside the queries or the results.
-constexpr int64_t kBlockKeys = 64, kMostQueries = 64, kFloat = sizeof(float);
+// A block's scores, 24 KiB at most, stay in the L1 cache beside the queries or the results.
+constexpr int64_t kBlockKeys = 96, kMostQueries = 64;
+constexpr int64_t kRowsAhead = 16, kFloat = sizeof(float);
 
 class LaneAttender {
  public:
@@ -60,12 +61,25 @@ class LaneAttender {
         const int64_t column = visibility.first_mask_column() + first;
         stage_mask(p_.mask.at<float>(batch, head, first_row) + column, rows, keys, block);
       }
+      if (first + kBlockKeys >= end) {
+        // The rows of a head lie too far apart for the hardware to see them coming.
+        prefetch(p_.y, batch, head, first_row, rows);
+        prefetch(p_.q, batch, head, first_row + rows, rows);
+      }
       loops_.absorb(tile, block);
     }
     finish(p_.y.at<float>(batch, head, first_row), rows, width);
   }
 
  private:
+  static void prefetch(const Heads& x, int64_t batch, int64_t head, int64_t first, int64_t rows) {
+    for (int64_t row = first; row < std::min(first + rows, x.rows); ++row) {
+      const float* start = x.at<float>(batch, head, row);
+      for (int64_t i = 0; i < x.width; i += kCacheLineBytes / kFloat)
+        __builtin_prefetch(start + i, 0, 2);
+    }
+  }
+
   void transpose(const float* source, int64_t source_stride, int64_t rows, int64_t columns,
                  float* target, int64_t target_stride) const {
     OL_SIMD(isa_, transpose_block)(reinterpret_cast<const char*>(source), source_stride * kFloat,
@@ -95,13 +109,16 @@ class LaneAttender {
     if (batch == batch_ && head == head_) return;
     batch_ = batch, head_ = head;
     const int64_t size = p_.k.width, padded = round_up(count, kLaneRows);
-    OL_SIMD(isa_, copy_rows)(reinterpret_cast<const char*>(p_.k.at<float>(batch, head, 0)),
-                             p_.k.row_stride * kFloat, reinterpret_cast<char*>(keys_.data()),
-                             size * kFloat, count, size * kFloat, false);
     std::fill(keys_.data() + count * size, keys_.data() + padded * size, 0);
     const float* const v = p_.v.at<float>(batch, head, 0);
     const int64_t stride = p_.v.row_stride, whole = p_.v.width - p_.v.width % kLaneRows;
     for (int64_t key = 0; key < padded; key += kLaneRows) {
+      prefetch(p_.k, batch, head, key + kRowsAhead, kLaneRows);
+      prefetch(p_.v, batch, head, key + kRowsAhead, kLaneRows);
+      OL_SIMD(isa_, copy_rows)(reinterpret_cast<const char*>(p_.k.at<float>(batch, head, key)),
+                               p_.k.row_stride * kFloat,
+                               reinterpret_cast<char*>(keys_.data() + key * size), size * kFloat,
+                               std::min(kLaneRows, count - key), size * kFloat, false);
       int64_t column = 0;
       // A group of keys and of columns fills one cache line.
       for (; column < whole && key + kLaneRows <= count; column += kLaneRows) {

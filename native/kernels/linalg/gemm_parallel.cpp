@@ -16,6 +16,8 @@ constexpr int64_t kWorkPerRead = 8;
 constexpr int64_t kItemTasksPerThread = 8;
 // Packing B costs as much as about six more rows.
 constexpr int64_t kFewestBandRows = 96;
+// With no packing of B to share, tiles are this much lower, so that A stays in the L2 cache too.
+constexpr int64_t kPackedRowsDivisor = 6;
 
 // Each product's C is cut into rows by columns of tiles. A task is one tile of `items` products.
 struct Partition {
@@ -38,7 +40,8 @@ bool is_uneven(int64_t tasks, int64_t threads) { return 8 * tasks < 7 * round_up
 
 Partition partition(const Extents& e, const GemmTuning& tuning, int64_t threads) {
   Partition p;
-  p.tile_m = tile_size(e.m, tuning.tile_m, kStripRows, e.packed_a);
+  p.tile_m = tile_size(e.m, ceil_div(tuning.tile_m, e.packed_b ? kPackedRowsDivisor : 1),
+                       kStripRows, e.packed_a);
   p.tile_n =
       tile_size(e.n, tuning.tile_n * (e.streams ? kStreamingAspect : 1), e.width, e.packed_b);
   // Threads that write beside each other in a row of C prefetch each other's cache lines, so each

@@ -146,12 +146,13 @@ class PanelProduct {
     strip_.b = b, strip_.b_panel = b_panel, strip_.b_step = b_step;
     strip_.columns = block.columns, strip_.c_stride = p_.c_stride;
     strip_.a = a_;
+    const Block next = block_after(block);
     for (int64_t done = 0; done < part_.rows; done += kStripRows, strip_.a += a_strip_) {
       const int64_t row = part_.row + done;
       strip_.rows = std::min(kStripRows, part_.rows - done);
       strip_.c = p_.c + row * p_.c_stride + block.column;
       choose_epilogue(row, block, is_last);
-      choose_prefetch(part_.rows - done, block);
+      choose_prefetch(part_.rows - done, block, next);
       loops_.multiply_strip(strip_);
       if (is_last) report_finished(p_, {row, strip_.rows, block.column, block.columns});
     }
@@ -171,21 +172,27 @@ class PanelProduct {
     if (e.column_bias) e.column_bias += block.column;
   }
 
+  // After the part's last block comes the first of the part that this thread is likely to get next.
+  Block block_after(const Block& block) const {
+    const int64_t end = part_.column + part_.columns;
+    int64_t k = block.row, column = block.column + block.columns;
+    if (column == end) k += block.rows, column = part_.column;
+    if (k == p_.k) k = 0, column = end == p_.n && part_.row + part_.rows < p_.m ? 0 : end;
+    return {k, block.rows, column, std::min(tile_n_, p_.n - column)};
+  }
+
   // Weights come from far away. The last whole strips fetch the next block of a packed B, each its
   // share of every panel; the others fetch the next strip of A.
-  void choose_prefetch(int64_t rows_left, const Block& block) {
+  void choose_prefetch(int64_t rows_left, const Block& block, const Block& next) {
     const auto aim = [&](const void* start, int64_t bytes_per_panel, int64_t step, int64_t panels) {
       strip_.ahead = static_cast<const char*>(start);
       strip_.ahead_panel = bytes_per_panel, strip_.ahead_step = step, strip_.ahead_panels = panels;
     };
     const int64_t strips_left = std::max<int64_t>(rows_left / kStripRows, part_.rows == rows_left);
     const int64_t share = shares_ - strips_left;
-    const bool wraps = block.column + block.columns == part_.column + part_.columns;
-    const int64_t next_k = wraps ? block.row + block.rows : block.row;
-    if (p_.b.is_packed && share >= 0 && share < shares_ && next_k < p_.k) {
-      const char* next = packed_b_at(next_k, wraps ? part_.column : block.column + block.columns);
-      aim(next + share * (block.rows / 4) * share_bytes_, p_.b.row_stride * width_ * b_item_size(),
-          share_bytes_, block.columns);
+    if (p_.b.is_packed && share >= 0 && share < shares_ && next.columns > 0) {
+      aim(packed_b_at(next.row, next.column) + share * (block.rows / 4) * share_bytes_,
+          p_.b.row_stride * width_ * b_item_size(), share_bytes_, ceil_div(next.columns, width_));
     } else if (rows_left > kStripRows) {
       aim(strip_.a + a_strip_, (strip_.a_step == 1 ? strip_.a_row : block.rows) * sizeof(T),
           4 * sizeof(T), kStripRows);
