@@ -35,7 +35,7 @@ def _check_identity(document: object, path: Path | str) -> None:
     if "paired" in fields:
         cause = "it is the result of `compare`"
     elif not (isinstance(version, int) and "run_id" in fields and "cases" in fields):
-        cause = "it lacks `schema_version`, `run_id` or `cases`"
+        cause = "it lacks `run_id`, `cases` or an integer `schema_version`"
     elif version > REPORT_SCHEMA_VERSION:
         raise UsageError(
             f"The report {path} is newer than this program: it has schema version {version}, and "

@@ -63,6 +63,13 @@ def open_workbook(path: Path, title: str) -> Iterator["Book"]:
             raise error.args[0] from None
 
 
+class _Exact(float):
+    """XlsxWriter writes 16 digits, and some floats need 17 to read back as they were."""
+
+    def __format__(self, specification: str) -> str:
+        return float.__repr__(self)
+
+
 class Book:
     def __init__(self, workbook: xlsxwriter.Workbook) -> None:
         self.workbook = workbook
@@ -81,7 +88,9 @@ class Book:
         elif isinstance(value, bool):
             sheet.write_boolean(row, column, value, self.style(num_format=_BOOLEAN_FORMAT))
         elif value is not None and math.isfinite(value):
-            sheet.write_number(row, column, value, style)
+            sheet.write_number(
+                row, column, _Exact(value) if isinstance(value, float) else value, style
+            )
 
     def add(self, title: str, grid: Grid, *, prose: bool = False) -> Any:
         """Add a table, going on in `title 2` and so on past Excel's last row; return its first.

@@ -95,6 +95,7 @@ def test_a_sheet_may_outgrow_a_plain_zip_file(as_xlsx, monkeypatch):
 
 def test_numbers_are_numeric_cells_that_show_microseconds(as_xlsx):
     report = samples.tuned_report()
+    report.cases[0].median_seconds = 0.1 + 0.2
     first = cells(as_xlsx(report)["backend"])[0]
     assert first["median_seconds"].value == report.cases[0].median_seconds
     assert first["median_seconds"].number_format.startswith("0.000000")
