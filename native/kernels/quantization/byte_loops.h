@@ -17,8 +17,12 @@ enum class ByteMethod {
   Narrow,     // Through pairs that are summed in 16 bits; see Spills.
   Pairs,      // A is given as INT16, and B is widened a block at a time.
   Widening,   // Both are widened in registers, which suits one or two rows.
-  Depthwise,  // Column j reads only byte j after each offset. B holds INT16 pairs for two offsets.
+  // In these two, column j reads only byte j after each offset.
+  DepthwisePairs,  // B holds pairs of INT16, for two offsets.
+  DepthwiseDot,    // B holds a word for each weight, which is the byte that meets its channel.
 };
+
+inline bool is_depthwise(ByteMethod method) { return method >= ByteMethod::DepthwisePairs; }
 
 // Where two neighbouring weights could pass 16 bits, the second is moved to a row of its own.
 // Trained weights are mostly far from their extremes, so that few are.
@@ -92,6 +96,8 @@ OL_SIMD_DECLARE(bool has_byte_pairs());
 // `part` starts at a panel.
 OL_SIMD_DECLARE(void multiply_bytes(const ByteProduct& product, const Block& part));
 
+// One block of its sums, as below, from those of `start`.
+OL_SIMD_DECLARE(void convolve_depthwise(const ByteProduct& product, const Block& block, const int32_t* start, int32_t* sums));
 // A block of sums, of at most one panel, whose rows are byte_panel_width() apart. It is spoilt.
 OL_SIMD_DECLARE(void finish_sums(const ByteResult& result, const Block& block, int32_t* sums));
 

@@ -82,14 +82,28 @@ TileLoop tile_loop(int64_t rows) {
   }
 }
 
+// So that the epilogue finds its lines in the cache.
+OL_INLINE void prefetch_result(const ByteResult& r, const Block& block) {
+  const int64_t size = r.type == DType::Float || r.type == DType::Int32 ? 4 : 1;
+  for (int64_t i = block.row; i < block.row + block.rows; ++i) {
+    for (int64_t j = 0; j < block.columns * size; j += 64) {
+      const int64_t at = (i * r.stride + block.column) * size + j;
+      __builtin_prefetch(static_cast<const char*>(r.data) + at, 1, 2);
+      if (r.addend) __builtin_prefetch(static_cast<const char*>(r.addend) + at, 0, 2);
+    }
+  }
+}
+
 // In tiles of nearly equal height.
 template <ByteMethod How>
-void multiply_rows(Tile t, const Block& block) {
+void multiply_rows(Tile t, const Block& block, const ByteResult* fetched) {
   const int tiles = ceil_div(block.rows, How == ByteMethod::Widening ? 2 : kTileRows);
   const int height = static_cast<int>(block.rows) / tiles, taller = block.rows - height * tiles;
   t.upcoming_step = at_most(64, 4 * kBytePanel / tiles + 1);
-  for (int i = 0; i < tiles; ++i) {
+  for (int64_t i = 0, row = block.row; i < tiles; ++i) {
     const int64_t rows = height + (i < taller);
+    if (fetched) prefetch_result(*fetched, {row, rows, block.column, block.columns});
+    row += rows;
     (block.columns > 2 * kWords ? tile_loop<How, kBytePanel / kWords>(rows)
                                 : tile_loop<How, 2>(rows))(t);
     t.rows += rows, t.sums += rows * kBytePanel, t.start += rows * t.start_stride;
@@ -121,7 +135,7 @@ void multiply_block(const ByteProduct& p, const Block& block, const int32_t* sta
     t.upcoming = reinterpret_cast<const char*>(t.b + t.quads * kBytePanel);
     alignas(64) uint32_t widened[How == ByteMethod::Pairs ? 2 * kMostQuadsWidened * kBytePanel : 1];
     if constexpr (How == ByteMethod::Pairs) widen_weights(t.b, t.quads, widened), t.b = widened;
-    multiply_rows<How>(t, block);
+    multiply_rows<How>(t, block, q + at_once >= quads ? &p.result : nullptr);
   }
   if constexpr (How == ByteMethod::Narrow) {
     constexpr int64_t kSpillsAtOnce = 128;
@@ -131,57 +145,7 @@ void multiply_block(const ByteProduct& p, const Block& block, const int32_t* sta
       t.offsets = offsets, t.quads = at_most(kSpillsAtOnce, spills.starts[panel + 1] - q);
       for (int64_t i = 0; i < t.quads; ++i) offsets[i] = p.offsets[spills.quads[q + i]];
       t.b = spills.words + q * kBytePanel;
-      multiply_rows<How>(t, block);
-    }
-  }
-}
-
-template <int First, int... Lanes>
-OL_INLINE Ints alternate_fours(Ints a, Ints b, LaneList<Lanes...>) {
-  return __builtin_shufflevector(a, b,
-                                 (First + Lanes / 8 * 4 + Lanes % 4 + Lanes / 4 % 2 * kWords)...);
-}
-
-// Of each eight channels, the first four go to one vector of sums and the others to a second.
-template <int Rows>
-OL_INLINE void convolve_channels(const ByteProduct& p, int64_t row, int64_t channel,
-                                 const int32_t* start, int32_t* sums) {
-  constexpr CountUp<2 * kWords> shorts;
-  const uint8_t* x = static_cast<const uint8_t*>(p.a) + channel;
-  const uint32_t* w = p.b.words + channel * p.b.quads;
-  const uint8_t* pixels[Rows];
-  Ints low[Rows] = {}, high[Rows] = {};
-  OL_UNROLL for (int i = 0; i < Rows; ++i) pixels[i] = x + p.rows[row + i];
-  for (int64_t pair = 0; pair < p.b.quads; ++pair, w += 2 * kWords) {
-    OL_UNROLL for (int i = 0; i < Rows; ++i) {
-      const Shorts first = load_as_shorts(pixels[i] + p.offsets[2 * pair]),
-                   second = load_as_shorts(pixels[i] + p.offsets[2 * pair + 1]);
-      low[i] += multiply_pairs(bit_cast<Ints>(zip<0>(first, second, shorts)), load_words(w));
-      high[i] +=
-          multiply_pairs(bit_cast<Ints>(zip<1>(first, second, shorts)), load_words(w + kWords));
-    }
-  }
-  OL_UNROLL for (int i = 0; i < Rows; ++i) {
-    Ints first = low[i], second = high[i];
-    if constexpr (kWords > 4) {
-      first = alternate_fours<0>(low[i], high[i], CountUp<kWords>());
-      second = alternate_fours<kWords / 2>(low[i], high[i], CountUp<kWords>());
-    }
-    store(sums + i * kBytePanel, first + load(start));
-    store(sums + i * kBytePanel + kWords, second + load(start + kWords));
-  }
-}
-
-void convolve_block(const ByteProduct& p, const Block& block, const int32_t* start, int32_t* sums) {
-  for (int64_t j = 0; j < block.columns; j += 2 * kWords) {
-    int64_t i = 0;
-    for (; i + 4 <= block.rows; i += 4) {
-      convolve_channels<4>(p, block.row + i, block.column + j, start + j,
-                           sums + i * kBytePanel + j);
-    }
-    for (; i < block.rows; ++i) {
-      convolve_channels<1>(p, block.row + i, block.column + j, start + j,
-                           sums + i * kBytePanel + j);
+      multiply_rows<How>(t, block, nullptr);
     }
   }
 }
@@ -209,8 +173,8 @@ void compute_block(const ByteProduct& p, const Block& block) {
   }
   if (p.b.quads == 0) {
     for (int64_t i = 0; i < block.rows * kBytePanel; ++i) sums[i] = start[i % kBytePanel];
-  } else if (p.method == ByteMethod::Depthwise) {
-    convolve_block(p, block, start, sums);
+  } else if (is_depthwise(p.method)) {
+    convolve_depthwise(p, block, start, sums);
   } else if (p.method == ByteMethod::Pairs) {
     multiply_block<ByteMethod::Pairs>(p, block, start, sums);
   } else if (p.method == ByteMethod::Widening) {

@@ -17,7 +17,7 @@ constexpr int64_t kTasksPerThread = 4;
 Tensor stage(const NodeScope& scope, const ByteRows& a, const ByteWeights& b, ByteMethod method) {
   const uint8_t flip = unsigned_flip(a.values.dtype());
   const bool widens = method == ByteMethod::Pairs;
-  const bool overreads = method == ByteMethod::Depthwise || b.run_length() % 4 != 0;
+  const bool overreads = is_depthwise(method) || b.run_length() % 4 != 0;
   if (!flip && !widens && (!overreads || a.slack >= kByteSlack)) return a.values;
   Tensor staged(widens ? DType::Int16 : DType::UInt8, {a.values.size() + kByteSlack});
   const int64_t size = staged.item_size();
@@ -30,13 +30,13 @@ Tensor stage(const NodeScope& scope, const ByteRows& a, const ByteWeights& b, By
 
 Tensor quad_offsets(const Tensor& runs, const ByteWeights& b, ByteMethod method) {
   const int64_t quads = ceil_div(b.run_length(), 4), *run = runs.data<int64_t>();
-  // Depthwise takes two at a time; the weight of the odd one out is zero.
-  Tensor offsets(DType::Int64, {runs.size() * quads + (method == ByteMethod::Depthwise)});
+  // Where they are taken in pairs, the odd one out gets a partner whose weight is zero.
+  Tensor offsets(DType::Int64, {runs.size() * quads + (method == ByteMethod::DepthwisePairs)});
   int64_t* out = offsets.raw<int64_t>();
   for (int64_t r = 0; r < runs.size(); ++r) {
     for (int64_t q = 0; q < quads; ++q) *out++ = run[r] + 4 * q;
   }
-  if (method == ByteMethod::Depthwise) *out = run[0];
+  if (method == ByteMethod::DepthwisePairs) *out = run[0];
   return offsets;
 }
 

@@ -100,6 +100,13 @@ OL_INLINE Shorts load_as_shorts(const uint8_t* source) {
 #endif
 }
 
+// Reads the lanes as four rows, and gives their columns.
+template <int... Lanes>
+OL_INLINE Ints transpose_fours(Ints v, LaneList<Lanes...>) {
+  return __builtin_shufflevector(v, v, (Lanes % 4 * (kWords / 4) + Lanes / 4)...);
+}
+OL_INLINE Ints transpose_fours(Ints v) { return transpose_fours(v, CountUp<kWords>()); }
+
 OL_INLINE Floats to_floats(Ints v) { return convert_lanes<float>(v); }
 
 // To nearest even, for magnitudes below 2^22.

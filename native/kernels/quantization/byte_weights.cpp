@@ -72,21 +72,29 @@ ByteWeights ByteWeights::from_columns(const NodeScope& scope, const Tensor& b, c
   return w;
 }
 
-ByteWeights ByteWeights::depthwise(const NodeScope& scope, const Tensor& b, const Tensor& zeros) {
-  const int64_t channels = b.dim(0), taps = b.dim(1), pairs = ceil_div(taps, 2);
-  const int64_t lanes = OL_SIMD(scope.isa(), word_lanes)();
-  const Tensor values = scope.cast(b, DType::Int32);
-  ByteWeights w(scope.isa(), 1, channels, pairs, 1);
-  w.method_ = ByteMethod::Depthwise;
+ByteWeights ByteWeights::depthwise(const NodeScope& scope, const Tensor& b, const Tensor& zeros,
+                                   bool dot_products) {
+  const int64_t channels = b.dim(0), taps = b.dim(1), lanes = OL_SIMD(scope.isa(), word_lanes)();
+  Tensor centred = scope.cast(b, DType::Int32).clone();
+  int32_t* weights = centred.raw<int32_t>();
+  for (int64_t i = 0; i < b.size(); ++i) weights[i] -= zeros.raw<int32_t>()[i / taps];
+  const bool dots = dot_products && OL_SIMD(scope.isa(), has_byte_pairs)() &&
+                    std::all_of(weights, weights + b.size(),
+                                [](int32_t weight) { return weight >= -128 && weight < 128; });
+  ByteWeights w(scope.isa(), 1, channels, dots ? taps : ceil_div(taps, 2), 1);
+  w.method_ = dots ? ByteMethod::DepthwiseDot : ByteMethod::DepthwisePairs;
   std::memset(w.words_.raw(), 0, w.words_.bytes());
+  // Each loop takes a group of channels at once, and has them in its own order of lanes.
+  const int64_t group = dots ? lanes : 2 * lanes;
   for (int64_t c = 0; c < channels; ++c) {
-    // As the loop's interleaving leaves them: of each eight, four in one vector and four in the
-    // next.
-    const int64_t within = c % (2 * lanes), lane = within / 4 % 2 * lanes + within / 8 * 4 + c % 4;
+    const int64_t within = c % group;
+    const int64_t lane = dots ? within % 4 * (lanes / 4) + within / 4
+                              : within / 4 % 2 * lanes + within / 8 * 4 + within % 4;
+    uint32_t* words = w.words_.raw<uint32_t>() + (c - within) * w.quads_ + lane;
     for (int64_t tap = 0; tap < taps; ++tap) {
-      const int32_t weight = values.raw<int32_t>()[c * taps + tap] - zeros.raw<int32_t>()[c];
-      w.words_.raw<int16_t>()[2 * ((c - within) * pairs + tap / 2 * 2 * lanes + lane) + tap % 2] =
-          weight;
+      const uint32_t weight = *weights++;
+      words[(dots ? tap : tap / 2) * group] |=
+          dots ? (weight & 0xff) << c % 4 * 8 : (weight & 0xffff) << tap % 2 * 16;
       w.sums_.raw<int32_t>()[c] += weight;
     }
   }

@@ -22,7 +22,7 @@ class ByteWeights {
   static ByteWeights from_columns(const NodeScope& scope, const Tensor& b, const Tensor& zeros,
                                   bool dot_products);
   // `b` is channels by taps. It makes one matrix, with a run for each tap.
-  static ByteWeights depthwise(const NodeScope& scope, const Tensor& b, const Tensor& zeros);
+  static ByteWeights depthwise(const NodeScope& scope, const Tensor& b, const Tensor& zeros, bool dot_products);
 
   bool defined() const { return words_.defined(); }
   int64_t columns() const { return n_; }

@@ -122,16 +122,22 @@ void run_softmax(Context& ctx) {
   const bool spans = ctx.node().get_int("opset") < 13;
   const Tensor lines = spans ? x.codes : move_axis(ctx, x.codes, axis, rank - 1);
   const int64_t length = lines.shape().product(spans ? axis : rank - 1, rank);
-  const float x_zero = x.quantization.zero_point, y_zero = y.zero_point;
+  const float zero = x.quantization.zero_point;
   Tensor result(y.type, lines.shape());
-  ctx.parallel_for(length ? lines.size() / length : 0, 4 * length, [&](int64_t begin, int64_t end) {
-    Scratch<float> line(length);
-    for (int64_t at = begin * length; at < end * length; at += length) {
-      OL_SIMD(ctx.isa(), dequantize)(y.type, lines.raw() + at,
-                                     {&x.quantization.scale, &x_zero, length}, line.data(), length);
-      OL_SIMD(ctx.isa(), softmax_row)(line.data(), line.data(), length);
-      OL_SIMD(ctx.isa(), quantize)(line.data(), {&y.scale, &y_zero, length}, y.type,
-                                   result.raw() + at, length);
+  const int64_t count = length ? lines.size() / length : 0;
+  ctx.parallel_for(count, 4 * length, [&](int64_t begin, int64_t end) {
+    constexpr int64_t kElementsAtOnce = 4096;
+    const int64_t piece = round_up(kElementsAtOnce, length);
+    Scratch<float> reals(piece);
+    for (int64_t at = begin * length; at < end * length; at += piece) {
+      const int64_t size = std::min(piece, end * length - at);
+      OL_SIMD(ctx.isa(), dequantize)(y.type, lines.raw() + at, {&x.quantization.scale, &zero, size},
+                                     reals.data(), size);
+      for (int64_t i = 0; i < size; i += length) {
+        OL_SIMD(ctx.isa(), softmax_row)(&reals[i], &reals[i], length);
+      }
+      OL_SIMD(ctx.isa(), round_to_codes)(reals.data(), y.scale, y.rounding(),
+                                         result.raw<uint8_t>() + at, size);
     }
   });
   ctx.set_output(0, spans ? result : move_axis(ctx, result, rank - 1, axis));

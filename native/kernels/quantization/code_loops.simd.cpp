@@ -5,17 +5,24 @@
 namespace onnx_light::OL_ISA {
 namespace {
 
-// Calls body(i) for each whole vector of `Lanes`, and body(i, count) for the rest.
-template <int Lanes, class Body>
-OL_INLINE void for_each_piece(int64_t count, Body body) {
+// Stores the codes of value(i, left) for each vector, where `left` elements remain, or none.
+template <class Value>
+OL_INLINE void round_all(int64_t count, const CodePacker& pack, uint8_t* y, Value value) {
+  Floats values[4];
   int64_t i = 0;
-  for (; i + Lanes <= count; i += Lanes) body(i);
-  if (i < count) body(i, count - i);
+  for (; i + kVectorBytes <= count; i += kVectorBytes) {
+    OL_UNROLL for (int v = 0; v < 4; ++v) values[v] = value(i + v * kWords, kWords);
+    store(y + i, pack(values));
+  }
+  if (i == count) return;
+  for (int64_t v = 0, at = i; v < 4; ++v, at += kWords) {
+    values[v] = at < count ? value(at, count - at) : Floats{};
+  }
+  store_codes_at_most(y + i, pack(values), count - i);
 }
 
-template <class... Count>
-OL_INLINE Ints read(const CodeRun& run, int64_t i, Count... some) {
-  return run.step ? load_codes(run.data + i, run.flip, some...)
+OL_INLINE Ints read(const CodeRun& run, int64_t i, int64_t left) {
+  return run.step ? load_codes_at_most(run.data + i, run.flip, left)
                   : splat<int32_t>(*run.data ^ run.flip);
 }
 
@@ -38,19 +45,21 @@ OL_INLINE void pool_largest(const CodeWindows w, uint8_t* y) {
 
 void add_code_runs(CodeRun own, CodeRun other, const CodeSum& given, uint8_t* y, int64_t count) {
   const CodeSum how = given;
-  for_each_piece<kWords>(count, [=](int64_t i, auto... some) {
-    store_codes(y + i, add_codes(read(own, i, some...) - own.zero, read(other, i, some...), how),
-                some...);
+  round_all(count, CodePacker(how.rounding), y, [=](int64_t i, int64_t left) {
+    return add_codes(to_floats(read(own, i, left) - own.zero), read(other, i, left), how);
   });
 }
 
 void multiply_code_runs(CodeRun a, CodeRun b, float factor, Rounding8 rounding, uint8_t* y,
                         int64_t count) {
-  for_each_piece<kWords>(count, [=](int64_t i, auto... some) {
-    const Floats product =
-        to_floats(read(a, i, some...) - a.zero) * to_floats(read(b, i, some...) - b.zero);
-    store_codes(y + i, round_steps(product * factor, rounding) + rounding.zero_point, some...);
+  round_all(count, CodePacker(rounding), y, [=](int64_t i, int64_t left) {
+    return to_floats(read(a, i, left) - a.zero) * to_floats(read(b, i, left) - b.zero) * factor;
   });
+}
+
+void round_to_codes(const float* x, float divisor, Rounding8 rounding, uint8_t* y, int64_t count) {
+  round_all(count, CodePacker(rounding), y,
+            [=](int64_t i, int64_t left) { return load_at_most(x + i, left) / divisor; });
 }
 
 void look_up_codes(const uint8_t* x, const uint8_t* table, uint8_t* y, int64_t count) {
@@ -99,15 +108,15 @@ void pool_largest_codes(const CodeWindows& windows, uint8_t* y) {
 void pool_mean_codes(const CodeWindows& windows, int32_t zero, const float* factors,
                      Rounding8 rounding, uint8_t* y) {
   const CodeWindows w = windows;
+  const CodePacker pack(rounding);
   for (int64_t i = 0; i < w.outputs; ++i, y += w.channels) {
-    for_each_piece<kWords>(w.channels, [&](int64_t c, auto... some) {
+    round_all(w.channels, pack, y, [&](int64_t c, int64_t left) {
       const uint8_t* corner = w.x + w.corners[i] + c;
       Ints sum = splat<int32_t>(-zero * w.tap_count);
       for (int64_t t = 0; t < w.tap_count; ++t) {
-        sum += load_codes(corner + w.taps[t], w.flip, some...);
+        sum += load_codes_at_most(corner + w.taps[t], w.flip, left);
       }
-      store_codes(y + c, round_steps(to_floats(sum) * factors[i], rounding) + rounding.zero_point,
-                  some...);
+      return to_floats(sum) * factors[i];
     });
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/quantization/code_loops.h"
 #include "kernels/quantization/linear_loops.h"
 
 namespace onnx_light {
@@ -52,10 +53,9 @@ Rounding8 Quantization::rounding(const Node& node) const {
 
 Tensor Quantization::quantize(const NodeScope& scope, const Tensor& reals) const {
   Tensor codes(type, reals.shape());
-  const float zero = zero_point, *x = reals.data<float>();
+  const float* x = reals.data<float>();
   scope.parallel_for(codes.size(), [&](int64_t begin, int64_t end) {
-    OL_SIMD(scope.isa(), quantize)(x + begin, {&scale, &zero, codes.size() + 1}, type,
-                                   codes.raw() + begin, end - begin);
+    OL_SIMD(scope.isa(), round_to_codes)(x + begin, scale, rounding(), codes.raw<uint8_t>() + begin, end - begin);
   });
   return codes;
 }

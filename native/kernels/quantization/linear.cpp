@@ -122,6 +122,10 @@ void run_quantize(Context& ctx) {
   const DType precision = type_attribute(
       ctx, "precision", kReals.contains(scale->dtype()) ? scale->dtype() : DType::Float);
   if (!kReals.contains(precision)) unsupported("a precision of ", precision);
+  if (kQuantizedBytes.contains(type) && ctx.input(0).dtype() == DType::Float &&
+      precision == DType::Float && scale->dtype() == DType::Float && scale->size() == 1) {
+    return ctx.set_output(0, Quantization::of(ctx, 1, type).quantize(ctx, ctx.input(0)));
+  }
   const Granularity granularity(ctx, ctx.cast(*scale, precision), zero);
   Tensor& y = ctx.output(0, type, ctx.input(0).shape());
   ctx.parallel_for(y.size(), [&](int64_t begin, int64_t end) {

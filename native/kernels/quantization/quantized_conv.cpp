@@ -69,7 +69,7 @@ class IntegerConvolution {
     const Tensor zeros = zero ? per_filter(scope, *zero, "w_zero_point", filters, DType::Int32)
                               : Tensor::zeros(DType::Int32, {filters});
     if (groups_ > 1 && filters == groups_ && w.dim(1) == 1) {
-      return ByteWeights::depthwise(scope, w.reshaped({filters, taps}), zeros);
+      return ByteWeights::depthwise(scope, w.reshaped({filters, taps}), zeros, dot_products_);
     }
     const int64_t joined = joins_taps_ ? w.dim(-1) : 1;
     const Shape runs{groups_, filters / groups_, taps / joined, joined * w.dim(1)};
