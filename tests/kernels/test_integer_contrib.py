@@ -65,6 +65,12 @@ def test_products_that_give_floats(dtype):
         check("MatMulIntegerToFloat", inputs, constants=constants)
 
 
+def test_a_stack_of_weights_shares_one_bias():
+    rng = np.random.default_rng(0)
+    values = weights(rng, (3, 9, 5), "uint8") | {"a": reals(rng, (3, 4, 9)), "bias": reals(rng, 5)}
+    check("DynamicQuantizeMatMul", in_order(values, "a w w_scale w_zero bias"))
+
+
 @BYTES
 def test_qgemm(dtype):
     rng = np.random.default_rng(0)

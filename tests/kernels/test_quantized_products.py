@@ -137,3 +137,24 @@ def test_any_tiles_give_the_same_sums():
         tuning = {("MatMulInteger", "UINT8"): tiles}
         (y,) = run_node("MatMulInteger", {"a": a, "b": b}, tuning=tuning, threads=3)
         np.testing.assert_array_equal(y, exact_sums(a, 0, b, 0), str(tiles))
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters"), [((2, 32, 7, 5), 70), ((1, 140, 18, 21), 17), ((1, 1792, 5, 5), 2)]
+)
+def test_wide_3_by_3_convolutions_are_exact_up_to_the_largest_sums(shape, filters):
+    rng = np.random.default_rng(0)
+    x, w = any_bytes(rng, shape), any_bytes(rng, (filters, shape[1], 3, 3), "int8")
+    x[0, :, :4], w[0] = 255, -128
+    for codes, zero in [(x, np.array(0, np.uint8)), (x.view(np.int8), np.array(-7, np.int8))]:
+        padded = np.pad(codes.astype(float) - zero, [(0, 0), (0, 0), (1, 1), (2, 0)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
+        sums = np.tensordot(windows, w.astype(float), ((1, 4, 5), (1, 2, 3)))
+        check_node(
+            "ConvInteger",
+            {"x": codes, "w": w, "zero": zero},
+            {"pads": [1, 2, 1, 0]},
+            constants=("w",),
+            expected=[np.moveaxis(sums, -1, 1).astype(np.int32)],
+            **EXACT,
+        )

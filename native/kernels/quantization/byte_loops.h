@@ -13,10 +13,10 @@ class Activation;
 // Four values that are neighbours along k are a quad. B is cut into panels of columns, each a row
 // of words for each quad.
 enum class ByteMethod {
-  Dot,        // One instruction for a quad.
-  Narrow,     // Through pairs that are summed in 16 bits; see Spills.
-  Pairs,      // A is given as INT16, and B is widened a block at a time.
-  Widening,   // Both are widened in registers, which suits one or two rows.
+  Dot,       // One instruction for a quad.
+  Narrow,    // Through pairs that are summed in 16 bits; see Spills.
+  Pairs,     // A is given as INT16, and B is widened a block at a time.
+  Widening,  // Both are widened in registers, which suits one or two rows.
   // In these two, column j reads only byte j after each offset.
   DepthwisePairs,  // B holds pairs of INT16, for two offsets.
   DepthwiseDot,    // B holds a word for each weight, which is the byte that meets its channel.
@@ -97,7 +97,8 @@ OL_SIMD_DECLARE(bool has_byte_pairs());
 OL_SIMD_DECLARE(void multiply_bytes(const ByteProduct& product, const Block& part));
 
 // One block of its sums, as below, from those of `start`.
-OL_SIMD_DECLARE(void convolve_depthwise(const ByteProduct& product, const Block& block, const int32_t* start, int32_t* sums));
+OL_SIMD_DECLARE(void convolve_depthwise(const ByteProduct& product, const Block& block,
+                                        const int32_t* start, int32_t* sums));
 // A block of sums, of at most one panel, whose rows are byte_panel_width() apart. It is spoilt.
 OL_SIMD_DECLARE(void finish_sums(const ByteResult& result, const Block& block, int32_t* sums));
 

@@ -1,37 +1,41 @@
 #include "kernels/quantization/byte_loops.h"
 
-#include "kernels/quantization/byte_vectors.h"
+#include "kernels/quantization/byte_tile.h"
 
 namespace onnx_light::OL_ISA {
 namespace {
 
 constexpr int kTileRows = 6;
+[[maybe_unused]] constexpr Vec<int16_t, 16> kOnes = {1, 1, 1, 1, 1, 1, 1, 1,
+                                                     1, 1, 1, 1, 1, 1, 1, 1};
 constexpr int kBlockRows = 16384 / (4 * kBytePanel) / kTileRows * kTileRows;
 constexpr int64_t kMostQuadsWidened = 16384 / (8 * kBytePanel);
-
-// A range of quads for some rows of one panel.
-struct Tile {
-  const char* a;
-  const int64_t *rows, *offsets;
-  int64_t quads;
-  const uint32_t* b;
-  const int32_t* start;  // What the sums start from,
-  int64_t start_stride;  // and 0 if that is the same for all rows.
-  int32_t* sums;
-  const char* upcoming;  // Weights to fetch meanwhile, so many bytes for each quad.
-  int64_t upcoming_step;
-};
 
 template <ByteMethod How>
 OL_INLINE Ints accumulate(Ints sum, Ints a, Ints b) {
   if constexpr (How == ByteMethod::Dot) return dot_quads(sum, a, b);
-  if constexpr (How == ByteMethod::Pairs) return settled(sum + multiply_pairs(a, b));
   if constexpr (How == ByteMethod::Widening) return dot_quads_widening(sum, a, b);
+#if defined(__AVX2__) && OL_VECTOR_BYTES == 32
+  // The tile needs every register. Left to itself, GCC moves the sums about and reloads B.
+  Ints product;
+  if constexpr (How == ByteMethod::Pairs) {
+    asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+                 : "+x"(sum), "=&x"(product)
+                 : "x"(a), "x"(b));
+  } else {
+    asm volatile("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+                 : "+x"(sum), "=&x"(product)
+                 : "x"(a), "x"(b), "m"(kOnes));
+  }
+  return sum;
+#else
+  if constexpr (How == ByteMethod::Pairs) return settled(sum + multiply_pairs(a, b));
   return settled(sum + add_neighbours(multiply_byte_pairs(a, b)));
+#endif
 }
 
 template <ByteMethod How, int Rows, int Vectors>
-[[gnu::noinline]] void multiply_tile(const Tile& t) {
+[[gnu::noinline]] void multiply_tile(const ByteTile& t) {
   constexpr int kSize = How == ByteMethod::Pairs ? 2 : 1;
   const char* a[Rows];
   Ints sums[Rows][Vectors];
@@ -50,7 +54,7 @@ template <ByteMethod How, int Rows, int Vectors>
     upcoming += step;
     OL_UNROLL for (int half = 0; half < kSize; ++half, b += kBytePanel) {
       Ints w[Vectors];
-      OL_UNROLL for (int v = 0; v < Vectors; ++v) w[v] = load_words(b + v * kWords);
+      OL_UNROLL for (int v = 0; v < Vectors; ++v) w[v] = settled(load_words(b + v * kWords));
       OL_UNROLL for (int i = 0; i < Rows; ++i) {
         const Ints x = broadcast_word(a[i] + *offset * kSize + 4 * half);
         OL_UNROLL for (int v = 0; v < Vectors; ++v) {
@@ -67,7 +71,7 @@ template <ByteMethod How, int Rows, int Vectors>
   }
 }
 
-using TileLoop = void (*)(const Tile&);
+using TileLoop = void (*)(const ByteTile&);
 
 template <ByteMethod How, int Vectors>
 TileLoop tile_loop(int64_t rows) {
@@ -96,7 +100,7 @@ OL_INLINE void prefetch_result(const ByteResult& r, const Block& block) {
 
 // In tiles of nearly equal height.
 template <ByteMethod How>
-void multiply_rows(Tile t, const Block& block, const ByteResult* fetched) {
+void multiply_rows(ByteTile t, const Block& block, const ByteResult* fetched) {
   const int tiles = ceil_div(block.rows, How == ByteMethod::Widening ? 2 : kTileRows);
   const int height = static_cast<int>(block.rows) / tiles, taller = block.rows - height * tiles;
   t.upcoming_step = at_most(64, 4 * kBytePanel / tiles + 1);
@@ -115,9 +119,8 @@ void widen_weights(const uint32_t* b, int64_t quads, uint32_t* target) {
   for (int64_t q = 0; q < quads; ++q, b += kBytePanel, target += 2 * kBytePanel) {
     OL_UNROLL for (int j = 0; j < kBytePanel; j += kWords) {
       const Ints quad = load_words(b + j);
-      const Words even = bit_cast<Words>(even_bytes(quad)), odd = bit_cast<Words>(odd_bytes(quad));
-      store(target + j, (even & 0xffff) | odd << 16);
-      store(target + kBytePanel + j, even >> 16 | (odd & 0xffff0000));
+      store(target + j, bit_cast<Words>(widen_pair<0>(quad)));
+      store(target + kBytePanel + j, bit_cast<Words>(widen_pair<1>(quad)));
     }
   }
 }
@@ -128,7 +131,7 @@ void multiply_block(const ByteProduct& p, const Block& block, const int32_t* sta
   const int64_t most =
       How == ByteMethod::Pairs ? at_most(p.quads_at_once, kMostQuadsWidened) : p.quads_at_once;
   const int64_t at_once = quads <= most ? quads : ceil_div(quads, ceil_div(quads, most));
-  Tile t{static_cast<const char*>(p.a), p.rows + block.row, {}, 0, {}, start, 0, sums, {}, 0};
+  ByteTile t{static_cast<const char*>(p.a), p.rows + block.row, {}, 0, {}, start, 0, sums, {}, 0};
   for (int64_t q = 0; q < quads; q += at_once, t.start = sums, t.start_stride = kBytePanel) {
     t.offsets = p.offsets + q, t.quads = at_most(at_once, quads - q);
     t.b = p.b.words + (panel * quads + q) * kBytePanel;
@@ -197,6 +200,10 @@ void compute_block(const ByteProduct& p, const Block& block) {
 int64_t word_lanes() { return kWords; }
 int64_t byte_panel_width() { return kBytePanel; }
 bool has_byte_pairs() { return kHasBytePairs; }
+
+void multiply_pair_rows(const ByteTile& tile, int64_t rows, int64_t columns) {
+  multiply_rows<ByteMethod::Pairs>(tile, {0, rows, 0, columns}, nullptr);
+}
 
 void multiply_bytes(const ByteProduct& product, const Block& part) {
   const int64_t rows = round_up(ceil_div(part.rows, ceil_div(part.rows, kBlockRows)), kTileRows);

@@ -130,8 +130,8 @@ void multiply_bytes(const NodeScope& scope, const ByteRows& a, const ByteWeights
     ByteResult& r = product.result;
     advance(product.row_zeros, item.row), advance(r.row_scales, item.row);
     advance(product.row_sums, task / tiles * m);
-    advance(r.bias, item.matrix * n), advance(r.column_scales, item.matrix * n);
-    advance(r.real_bias, item.matrix * n);
+    advance(r.bias, item.bias), advance(r.column_scales, item.matrix * n);
+    advance(r.real_bias, item.bias);
     r.data = static_cast<char*>(r.data) + item.y * size;
     if (r.addend) r.addend = static_cast<const char*>(r.addend) + item.y * size;
 

@@ -17,9 +17,9 @@ struct ByteRows {
 // Where one of a stack of products finds its parts, in elements.
 struct ByteItem {
   int64_t a = 0;       // Added to each row's start.
-  int64_t matrix = 0;  // Of B; its columns' parameters follow those of the matrices before it.
+  int64_t matrix = 0;  // Of B; its columns' scales follow those of the matrices before it.
   int64_t row = 0;     // Its first among the rows' parameters.
-  int64_t y = 0;
+  int64_t y = 0, bias = 0;
 };
 
 // The kernel must be registered through with_gemm_tuning. `row_zeros`, if it is not null, replaces

@@ -39,12 +39,12 @@ ByteWeights ByteWeights::from_rows(const NodeScope& scope, const Tensor& b, cons
           std::min(panels, end - i * panels), w.words_.raw<uint32_t>() + i * size);
     }
   });
-  w.survey(scope, b.dtype(), zeros, k, dot_products);
+  w.survey(scope, b.dtype(), zeros, k, dot_products, true);
   return w;
 }
 
 ByteWeights ByteWeights::from_columns(const NodeScope& scope, const Tensor& b, const Tensor& zeros,
-                                      bool dot_products) {
+                                      bool dot_products, bool may_spill) {
   const int64_t count = b.dim(0), n = b.dim(1), runs = b.dim(2), length = b.dim(3);
   const uint32_t flips = (unsigned_flip(b.dtype()) ^ 0x80) * 0x01010101u;
   ByteWeights w(scope.isa(), count, n, runs * ceil_div(length, 4), length);
@@ -68,7 +68,7 @@ ByteWeights ByteWeights::from_columns(const NodeScope& scope, const Tensor& b, c
       }
     }
   });
-  w.survey(scope, b.dtype(), zeros, runs * length, dot_products);
+  w.survey(scope, b.dtype(), zeros, runs * length, dot_products, may_spill);
   return w;
 }
 
@@ -102,7 +102,7 @@ ByteWeights ByteWeights::depthwise(const NodeScope& scope, const Tensor& b, cons
 }
 
 void ByteWeights::survey(const NodeScope& scope, DType type, const Tensor& zeros, int64_t k,
-                         bool dot_products) {
+                         bool dot_products, bool may_spill) {
   const int64_t count = words_.dim(0), panels = count * panels_;
   spill_starts_ = Tensor::zeros(DType::Int64, {panels + 1});
   int64_t* starts = spill_starts_.raw<int64_t>();
@@ -128,7 +128,7 @@ void ByteWeights::survey(const NodeScope& scope, DType type, const Tensor& zeros
   if (!OL_SIMD(scope.isa(), has_byte_pairs)()) return;
   if (dot_products) {
     method_ = ByteMethod::Dot;
-  } else if (starts[panels] * kQuadsForEachSpill <= panels * quads_) {
+  } else if (may_spill && starts[panels] * kQuadsForEachSpill <= panels * quads_) {
     spill(scope);
   }
 }

@@ -20,9 +20,10 @@ class ByteWeights {
                                bool dot_products);
   // `b` is matrices by n by runs by the length of a run. Each run may lie anywhere in a row of A.
   static ByteWeights from_columns(const NodeScope& scope, const Tensor& b, const Tensor& zeros,
-                                  bool dot_products);
+                                  bool dot_products, bool may_spill = true);
   // `b` is channels by taps. It makes one matrix, with a run for each tap.
-  static ByteWeights depthwise(const NodeScope& scope, const Tensor& b, const Tensor& zeros, bool dot_products);
+  static ByteWeights depthwise(const NodeScope& scope, const Tensor& b, const Tensor& zeros,
+                               bool dot_products);
 
   bool defined() const { return words_.defined(); }
   int64_t columns() const { return n_; }
@@ -34,8 +35,8 @@ class ByteWeights {
  private:
   ByteWeights(Isa isa, int64_t count, int64_t n, int64_t quads, int64_t run_length);
   // Once the words are packed.
-  void survey(const NodeScope& scope, DType type, const Tensor& zeros, int64_t k,
-              bool dot_products);
+  void survey(const NodeScope& scope, DType type, const Tensor& zeros, int64_t k, bool dot_products,
+              bool may_spill);
   void spill(const NodeScope& scope);
 
   int64_t n_ = 0, quads_ = 0, run_length_ = 0, width_ = 0, panels_ = 0;  // Of one matrix.

@@ -17,7 +17,8 @@ OL_SIMD_DECLARE(void add_code_runs(CodeRun own, CodeRun other, const CodeSum& ho
                                    int64_t count));
 OL_SIMD_DECLARE(void multiply_code_runs(CodeRun a, CodeRun b, float factor, Rounding8 rounding,
                                         uint8_t* y, int64_t count));
-OL_SIMD_DECLARE(void round_to_codes(const float* x, float divisor, Rounding8 rounding, uint8_t* y, int64_t count));
+OL_SIMD_DECLARE(void round_to_codes(const float* x, float divisor, Rounding8 rounding, uint8_t* y,
+                                    int64_t count));
 OL_SIMD_DECLARE(void look_up_codes(const uint8_t* x, const uint8_t* table, uint8_t* y,
                                    int64_t count));
 OL_SIMD_DECLARE(void select_codes(const uint8_t* condition, const uint8_t* chosen,

@@ -55,7 +55,8 @@ Tensor Quantization::quantize(const NodeScope& scope, const Tensor& reals) const
   Tensor codes(type, reals.shape());
   const float* x = reals.data<float>();
   scope.parallel_for(codes.size(), [&](int64_t begin, int64_t end) {
-    OL_SIMD(scope.isa(), round_to_codes)(x + begin, scale, rounding(), codes.raw<uint8_t>() + begin, end - begin);
+    OL_SIMD(scope.isa(), round_to_codes)(x + begin, scale, rounding(), codes.raw<uint8_t>() + begin,
+                                         end - begin);
   });
   return codes;
 }

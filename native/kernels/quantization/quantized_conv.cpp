@@ -2,10 +2,13 @@
 // product reads them where they lie.
 #include "kernels/quantization/quantized_conv.h"
 
+#include <algorithm>
+
 #include "core/strided.h"
 #include "kernels/convolution/convolve.h"
 #include "kernels/quantization/byte_images.h"
 #include "kernels/quantization/byte_product.h"
+#include "kernels/quantization/byte_winograd.h"
 #include "kernels/quantization/code_arithmetic.h"
 #include "kernels/quantization/dot_products.h"
 
@@ -19,6 +22,35 @@ Tensor per_filter(const NodeScope& scope, const Tensor& values, const char* name
   return broadcast_to(scope, scope.cast(values, type).reshaped({values.size()}), {filters});
 }
 
+// With fewer, transforming the filters costs more than it saves.
+constexpr int64_t kFewestWinogradOutputs = 25;
+
+void convolve_by_tiles(const NodeScope& scope, const Tensor& padded, int32_t zero_point,
+                       const ByteWeights& weights, const ByteResult& result) {
+  const Isa isa = scope.isa();
+  const uint8_t flip = unsigned_flip(padded.dtype());
+  const ByteWinograd p{padded.raw<uint8_t>(), padded.dim(1),     padded.dim(2), padded.dim(3), flip,
+                       zero_point + flip,     weights.matrix(0), result};
+  const int64_t tiles = padded.dim(0) * ((p.height - 1) / 2) * ((p.width - 1) / 2);
+  const int64_t width = OL_SIMD(isa, byte_panel_width)(), panels = ceil_div(p.b.n, width);
+  const int64_t threads = scope.threads();
+  int64_t bands = ceil_div(tiles, kMostWinogradTiles);
+  if (bands > threads) bands = std::min(tiles, round_up(bands, threads));
+  const int64_t strips = std::min(panels, ceil_div(threads, bands));
+  const auto run_task = [&](int64_t task, int) {
+    const int64_t band = task / strips, first = tiles * band / bands;
+    const int64_t count = tiles * (band + 1) / bands - first;
+    const int64_t strip = task % strips, column = panels * strip / strips * width;
+    const int64_t end = std::min(p.b.n, panels * (strip + 1) / strips * width);
+    Scratch<int32_t> scratch(OL_SIMD(isa, winograd_scratch_size)(count, p.channels));
+    OL_SIMD(isa, convolve_winograd)(p, {first, count, column, end - column}, scratch.data());
+  };
+  if (bands * strips >= GemmTuning::of(scope).minimum_tasks) {
+    return scope.parallel_tasks(bands * strips, run_task);
+  }
+  for (int64_t task = 0; task < bands * strips; ++task) run_task(task, 0);
+}
+
 class IntegerConvolution {
  public:
   IntegerConvolution(Setup& setup, int w, int w_zero)
@@ -28,6 +60,9 @@ class IntegerConvolution {
         dot_products_(has_dot_products(setup.isa())) {
     const Shape& dilations = setup.node().get_ints("dilations");
     joins_taps_ = groups_ == 1 && (dilations.empty() || dilations.back() == 1);
+    const auto is_one = [](int64_t step) { return step == 1; };
+    is_dense_ = groups_ == 1 && std::ranges::all_of(dilations, is_one) &&
+                std::ranges::all_of(setup.node().get_ints("strides"), is_one);
     const Tensor *values = setup.constant(w), *zero = setup.constant(w_zero);
     if (!values || (!zero && setup.has_input(w_zero))) return;
     shape_ = values->shape();
@@ -50,16 +85,26 @@ class IntegerConvolution {
     const ByteWeights& weights = packed_.defined() ? packed_ : fresh;
     const PaddedImages images(ctx, x, s.window, zero_point);
     how.data = y.raw(), how.stride = y.dim(-1);
+    if (suits_winograd(s.channels, s.window.kernel) && !weights.has_zero_points() &&
+        y.size() / s.filters >= kFewestWinogradOutputs) {
+      return convolve_by_tiles(ctx, images.values(), zero_point, weights, how), y;
+    }
     multiply_bytes(ctx,
                    {images.values(), images.corners(),
                     joins_taps_ ? images.tap_rows() : images.taps(), zero_point, images.slack()},
                    weights, how, y.dim(-1) / weights.columns(), [&](int64_t group) {
-                     return ByteItem{group * s.channels, group, 0, group * s.filters};
+                     return ByteItem{group * s.channels, group, 0, group * s.filters,
+                                     group * s.filters};
                    });
     return y;
   }
 
  private:
+  bool suits_winograd(int64_t channels, const Shape& kernel) const {
+    return !dot_products_ && is_dense_ && kernel == Shape{3, 3} && channels >= 32 &&
+           channels % 4 == 0 && channels <= kMostWinogradChannels;
+  }
+
   ByteWeights pack(const NodeScope& scope, const Tensor& w, const Tensor* zero) const {
     unsigned_flip(w.dtype());  // Raises unless they are bytes.
     const int64_t taps = spatial_shape(w.shape()).product(), filters = w.dim(0);
@@ -74,12 +119,14 @@ class IntegerConvolution {
     const int64_t joined = joins_taps_ ? w.dim(-1) : 1;
     const Shape runs{groups_, filters / groups_, taps / joined, joined * w.dim(1)};
     return ByteWeights::from_columns(scope, to_channels_last(scope, w).reshaped(runs), zeros,
-                                     dot_products_);
+                                     dot_products_,
+                                     !suits_winograd(w.dim(1), spatial_shape(w.shape())));
   }
 
   int w_, w_zero_;
   int64_t groups_;
   bool dot_products_, joins_taps_;  // Whether the taps along the last axis make one run.
+  bool is_dense_;                   // One group, and steps of one.
   ByteWeights packed_;
   Shape shape_;
 };
