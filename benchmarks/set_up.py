@@ -1,9 +1,9 @@
 """Set-up time and peak memory against onnxruntime's, and how set-up grows with a graph's size.
 
 Each side opens a model and runs it twice in a fresh process; the best of three counts. Set-up is
-the CPU time of opening, plus what the first run takes beyond the second. What the process held
-before, the interpreter, the libraries and the feeds, is not counted.
-Mapped pages that were read are.
+the CPU time of opening, plus what the first run takes beyond the second. Before that the process
+has imported the runtime and opened a tiny model, so what is done once in a process is not
+counted, in time or in memory. Mapped pages that were read are.
 """
 
 import argparse
@@ -58,7 +58,9 @@ def cpu_seconds(action: Callable[[], object]) -> float:
 
 def measure_here(side: str, model: str) -> dict[str, float]:
     feeds, sessions = pickle.load(sys.stdin.buffer), []
-    SIDES[side].version()  # This imports the runtime.
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(chain("Add and Relu", 2), file.name)
+        SIDES[side].open(file.name, 1, {})
     before = megabytes("VmRSS")
     seconds = cpu_seconds(lambda: sessions.append(SIDES[side].open(model, 1, {})))
     first, second = (cpu_seconds(lambda: sessions[0].run(feeds)) for _ in range(2))

@@ -60,9 +60,11 @@ void read_lists(std::string_view bytes, Attribute& attribute) {
 }
 
 // The content is a number, bytes or an array; for a list, the serialised AttributeProto.
-Attribute make_attribute(std::string name, Attribute::Kind kind, py::handle content) {
+std::unique_ptr<Attribute> make_attribute(std::string name, Attribute::Kind kind,
+                                          py::handle content) {
   using Kind = Attribute::Kind;
-  Attribute attribute;
+  auto made = std::make_unique<Attribute>();
+  Attribute& attribute = *made;
   attribute.name = std::move(name);
   attribute.kind = kind;
   if (kind == Kind::Tensor) {
@@ -76,7 +78,7 @@ Attribute make_attribute(std::string name, Attribute::Kind kind, py::handle cont
   } else {
     read_lists(content.cast<py::bytes>(), attribute);
   }
-  return attribute;
+  return made;
 }
 
 // It empties the attributes, as add_graph does the nodes.
@@ -92,6 +94,7 @@ GraphNode make_graph_node(std::string domain, std::string op_type, int opset, st
                               ids_from_python(outputs),
                               {}};
   node.sources.push_back(source);
+  node.attributes.reserve(py::len(attributes));
   for (py::handle item : attributes) node.attributes.push_back(std::move(item.cast<Attribute&>()));
   return node;
 }

@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <new>
+#include <utility>
 
 #include "core/error.h"
 
@@ -117,8 +118,37 @@ struct Pool {
   }
 };
 
+// The last few buffers that set-up has freed. One layer's packed weights then go where the last
+// layer's raw ones were, and not into fresh pages, which the system must first clear.
+struct Spares {
+  static constexpr int kMost = 4;
+  static constexpr int64_t kLargest = 16 << 20;
+  Buffer* buffers[kMost] = {};  // The newest first.
+
+  Buffer* take(int64_t capacity) {
+    for (Buffer*& buffer : buffers) {
+      if (buffer && buffer->capacity == capacity) return std::exchange(buffer, nullptr);
+    }
+    return nullptr;
+  }
+
+  void keep(Buffer* buffer) {
+    if (is_mapped(buffer->capacity) && buffer->capacity <= kLargest) {
+      for (int i = 0; i < kMost && buffer; ++i) std::swap(buffer, buffers[i]);
+    }
+    if (buffer) deallocate(buffer);
+  }
+
+  void clear() {
+    for (Buffer*& buffer : buffers) {
+      if (buffer) deallocate(std::exchange(buffer, nullptr));
+    }
+  }
+};
+
 constinit Pool pool;
 thread_local int uncached_scopes = 0;
+thread_local Spares spares;
 
 void lock_pool() { pthread_mutex_lock(&pool.mutex); }
 void unlock_pool() { pthread_mutex_unlock(&pool.mutex); }
@@ -139,7 +169,7 @@ Buffer* acquire_buffer(int64_t bytes) {
            " bytes does not fit in this machine's memory");
   const int index = size_class(bytes);
   PoolLock lock;
-  Buffer* buffer = uncached_scopes ? nullptr : pool.find(index);
+  Buffer* buffer = uncached_scopes ? spares.take(class_capacity(index)) : pool.find(index);
   if (!buffer) {
     buffer = allocate(kPooled ? class_capacity(index) : bytes);
     ++pool.statistics.system_allocations;
@@ -166,7 +196,8 @@ void release(Buffer* buffer) {
   }
   PoolLock lock;
   pool.statistics.live_bytes -= buffer->capacity;
-  if (!kPooled || uncached_scopes) return deallocate(buffer);
+  if (!kPooled) return deallocate(buffer);
+  if (uncached_scopes) return spares.keep(buffer);
   Buffer*& head = pool.cached[size_class(buffer->capacity)];
   buffer->next = head;
   buffer->released_at = ++pool.clock;
@@ -183,6 +214,8 @@ PoolStatistics pool_statistics() {
 }
 
 UncachedScope::UncachedScope() { ++uncached_scopes; }
-UncachedScope::~UncachedScope() { --uncached_scopes; }
+UncachedScope::~UncachedScope() {
+  if (--uncached_scopes == 0) spares.clear();
+}
 
 }  // namespace onnx_light

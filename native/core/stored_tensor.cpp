@@ -42,6 +42,12 @@ Tensor read_tensor(const std::string& path, int64_t offset, DType type, const Sh
   OL_CHECK(type != DType::String, "strings cannot be kept in another file");
   const File file(path, checked_add(offset, checked_mul(shape.product(), item_size(type))));
   Tensor tensor(type, shape);
+#ifdef MADV_POPULATE_WRITE
+  // One call in place of a fault for each page.
+  if (!past_page_start(reinterpret_cast<intptr_t>(tensor.raw()))) {
+    madvise(tensor.raw(), tensor.bytes(), MADV_POPULATE_WRITE);
+  }
+#endif
   for (int64_t done = 0; done < tensor.bytes();) {
     const int64_t got =
         pread(file.handle, tensor.raw() + done, tensor.bytes() - done, offset + done);

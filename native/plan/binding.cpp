@@ -5,20 +5,13 @@
 namespace onnx_light {
 namespace {
 
-bool is_large(const Attribute& attribute) {
-  const int64_t entries = attribute.ints.size() + attribute.floats.size() +
-                          attribute.strings.size() + attribute.tensor.size();
-  return entries * int64_t{sizeof(float)} > kLargestSmallConstant;
-}
-
 bool has_weights(const Model& model, const Node& node) {
   const auto is_weight = [&](ValueId id) {
     if (id == kOmitted) return false;
     const ValueInfo& info = model.values[id];
     return info.is_weight() || (info.is_constant && info.type.has_shape && info.constant.is_none());
   };
-  return std::ranges::any_of(node.inputs, is_weight) ||
-         std::ranges::any_of(node.attributes, is_large);
+  return std::ranges::any_of(node.inputs, is_weight);
 }
 
 }  // namespace
@@ -49,10 +42,8 @@ void share_prepared_steps(Model& model, const Executable& compiled) {
                input.constant.element_type() == model.values[input.id].type.element_type;
       };
       const bool has_own_form = step->kernel || !std::ranges::all_of(step->inputs, is_as_given);
-      if (has_own_form && has_weights(model, node)) {
-        node.prepared = step;
-        std::erase_if(node.attributes, is_large);
-      }
+      const bool lost_attributes = node.attributes.size() < step->node->attributes.size();
+      if (lost_attributes || (has_own_form && has_weights(model, node))) node.prepared = step;
       ++step;
     }
   }

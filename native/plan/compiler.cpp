@@ -1,6 +1,7 @@
 #include "plan/compiler.h"
 
 #include <cstring>
+#include <utility>
 
 #include "core/thread_pool.h"
 #include "graph/inference.h"
@@ -23,6 +24,21 @@ std::vector<Operand> make_operands(const Model& model, const std::vector<ValueId
     operands[i].id = ids[i];
   }
   return operands;
+}
+
+// A copy for the kernel. Large attributes are weights, so they move.
+std::shared_ptr<const Node> hand_over(GraphNode& node) {
+  if (node.prepared) return node.prepared->node;
+  std::vector<Attribute> attributes = std::exchange(node.attributes, {});
+  auto copy = std::make_shared<Node>(node);
+  for (const Attribute& attribute : attributes) {
+    const int64_t entries = attribute.ints.size() + attribute.floats.size() +
+                            attribute.strings.size() + attribute.tensor.size();
+    if (entries * int64_t{sizeof(float)} <= kLargestSmallConstant)
+      node.attributes.push_back(attribute);
+  }
+  copy->attributes = std::move(attributes);
+  return copy;
 }
 
 std::vector<int> count_uses(const Model& model) {
@@ -65,9 +81,10 @@ KernelState& Compiler::state_of(const GraphNode& node) {
   return *state;
 }
 
-Step Compiler::make_step(const Model& model, const GraphNode& node) {
+Step Compiler::make_step(const Model& model, const GraphNode& node,
+                         std::shared_ptr<const Node> kernels_view) {
   Step step;
-  step.node = node.prepared ? node.prepared->node : std::make_shared<Node>(node);
+  step.node = std::move(kernels_view);
   step.state = &state_of(node);
   step.inputs = make_operands(model, node.inputs);
   step.outputs = make_operands(model, node.outputs);
@@ -107,7 +124,7 @@ void Compiler::set_up(Step& step, const GraphNode& node, const Environment& envi
 
 std::vector<Value> Compiler::evaluate(const Model& model, const GraphNode& node) {
   const Environment environment{options_.threads, options_.isa, {}, &uncounted_};
-  Step step = make_step(model, node);
+  Step step = make_step(model, node, std::make_shared<Node>(node));
   for (size_t i = 0; i < step.outputs.size(); ++i) step.outputs[i].slot = i;
   set_up(step, node, environment);
   std::vector<Value> results(step.outputs.size());
@@ -128,7 +145,7 @@ std::unique_ptr<Executable> Compiler::compile(Model& model) {
   environment.graphs.resize(model.graphs.size());
   std::vector<int> uses = count_uses(model);
   for (size_t index = 0; index < model.graphs.size(); ++index) {
-    const Graph& graph = model.graphs[index];
+    Graph& graph = model.graphs[index];
     Subgraph& compiled = environment.graphs[index];
     compiled.inputs = make_operands(model, graph.inputs);
     compiled.outputs = make_operands(model, graph.result.inputs);
@@ -139,8 +156,8 @@ std::unique_ptr<Executable> Compiler::compile(Model& model) {
       if (declared.has_shape) type.has_shape = true, type.shape = declared.shape;
     }
     compiled.steps.reserve(graph.nodes.size());
-    for (const GraphNode& node : graph.nodes) {
-      Step& step = compiled.steps.emplace_back(make_step(model, node));
+    for (GraphNode& node : graph.nodes) {
+      Step& step = compiled.steps.emplace_back(make_step(model, node, hand_over(node)));
       for (ValueId id : node.inputs) {
         if (id == kOmitted || --uses[id] > 0) continue;
         if (model.values[id].is_weight()) model.values[id].constant.reset();

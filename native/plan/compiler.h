@@ -26,7 +26,8 @@ class Compiler {
 
  private:
   KernelState& state_of(const GraphNode& node);
-  Step make_step(const Model& model, const GraphNode& node);
+  Step make_step(const Model& model, const GraphNode& node,
+                 std::shared_ptr<const Node> kernels_view);
   void set_up(Step& step, const GraphNode& node, const Environment& environment) const;
   std::vector<Value> evaluate(const Model& model, const GraphNode& node);
 

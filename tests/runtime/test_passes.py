@@ -144,3 +144,27 @@ def test_feeds_that_do_not_suit_the_model_are_refused_and_leave_it_usable():
     with pytest.raises(ValueError, match=r"Reshape.*cannot reshape"):
         plan.run(rows(2))
     assert plan.run(rows(1))[0].shape == (2, 4)
+
+
+@pytest.mark.parametrize(
+    ("pad", "pads", "conv", "fuses"),
+    [
+        ("Pad(x, pads)", "0, 0, 0, 0, 0, 0, 1, 2", "<strides = [2, 2]>", True),
+        ("Pad(x, pads, zero)", "0, 0, 4, 1, 0, 0, 0, 5", "<pads = [1, 0, 2, 1]>", True),
+        ("Pad(x, pads)", "0, 0, 1, 0, 0, 0, 1, 0", '<auto_pad = "VALID">', True),
+        ("Pad(x, pads)", "0, 0, 1, 0, 0, 0, 1, 0", '<auto_pad = "SAME_UPPER">', False),
+        ("Pad(x, pads, one)", "0, 0, 1, 1, 0, 0, 1, 1", "", False),
+        ('Pad<mode = "edge">(x, pads)', "0, 0, 1, 1, 0, 0, 1, 1", "", False),
+        ("Pad(x, pads)", "1, 0, 1, 1, 0, 0, 1, 1", "", False),
+        ("Pad(x, pads)", "0, 0, -1, 1, 0, 0, 1, 1", "", False),
+    ],
+)
+def test_only_zeros_around_the_image_become_a_convs_own_padding(pad, pads, conv, fuses):
+    constants = f"<int64[8] pads = {{{pads}}}, float zero = {{0}}, float one = {{1}}>"
+    nodes = f"p = {pad}  y = Conv{conv}(p, w)"
+    model = parse(f"g (float[n, 2, h, v] x) => (float y) {constants} {{ {nodes} }}")
+    model.graph.initializer.append(numpy_helper.from_array(X.ravel()[:36].reshape(2, 2, 3, 3), "w"))
+    plan, feeds = Plan(model, threads=1), {"x": X.reshape(1, 2, 4, 6)}
+    assert (operators(plan) == ["Conv"]) == fuses
+    (expected,) = Plan(model, threads=1, passes=NO_PASSES).run(feeds)
+    np.testing.assert_allclose(plan.run(feeds)[0], expected, atol=1e-5, strict=True)

@@ -65,7 +65,8 @@ class RandomGraph:
     def with_conv(self, a, b, shape):
         channels, side = shape[min(1, len(shape) - 1)], self.pick(1, 3)
         weights = self.constant(self.random(channels, channels, side, side) / side)
-        conv = self.node("Conv", a, weights, pads=[side // 2] * 4)
+        padded = self.node("Pad", a, self.ints([0, 0, side // 2, 0] * 2))
+        conv = self.node("Conv", padded, weights, pads=[0, side // 2] * 2)
         pooled = self.node("MaxPool", a, kernel_shape=[1, 1], strides=[2, 2], ceil_mode=1)
         return self.node("Relu", self.either_way("Add", conv, self.pick(a, b, pooled)))
 
