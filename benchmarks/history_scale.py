@@ -1,6 +1,6 @@
 """The time and memory of `history` over a year of reports, and how quick its page is.
 
-python benchmarks/history_scale.py [--cases 1000] [--runs 365] [--keep FOLDER]
+python benchmarks/history_scale.py [--cases 1000] [--runs 365] [--stored-runs 30] [--keep FOLDER]
 
 The reports are made up: five rounds of twenty samples a row, with steps, creeps and failures.
 """
@@ -20,8 +20,10 @@ from msgspec.structs import replace
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from onnx_light.reports.outputs import write_report
+from onnx_light.store.catalogue import start_run
 from support.browser import open_browser
-from support.nights import night_report, simulate
+from support.nights import night_report, run_id, simulate
+from support.stored_runs import make_plan, measured
 
 
 def write_year(folder: Path, cases: int, runs: int) -> list[Path]:
@@ -40,6 +42,15 @@ def write_year(folder: Path, cases: int, runs: int) -> list[Path]:
             report.cases[2] = replace(report.cases[2], status="crashed", error="SIGSEGV in setup.")
         write_report(report, path)
     return paths
+
+
+def store_runs(cases: int, runs: int) -> None:
+    names, samples = [f"case_{number}" for number in range(cases)], np.linspace(1, 2, 20).tolist()
+    for night in range(runs):
+        with start_run(make_plan(names, options={"rounds": 5}, run_id=run_id(night))) as store:
+            store.add(measured(name, samples, round=n) for name in names for n in range(5))
+            store.findings.finished = True
+            store.save_findings()
 
 
 def cost(*arguments: object) -> tuple[float, float]:
@@ -69,6 +80,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=365)
+    parser.add_argument("--stored-runs", type=int, default=30)
     parser.add_argument("--keep", type=Path, help="where to leave the page")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -79,6 +91,10 @@ def main() -> int:
         size = sum(path.stat().st_size for path in paths) / 1e9
         print(f"{size:.2f} GB of reports took {seconds:.1f} s and {megabytes:.0f} MB")
         print(f"That is {seconds / quarter:.1f} times what a quarter of the runs took")
+        os.environ["XDG_STATE_HOME"] = name
+        store_runs(options.cases, options.stored_runs)
+        (first, _), (again, _) = cost(), cost()
+        print(f"{options.stored_runs} stored runs took {first:.1f} s, and {again:.1f} s read again")
         if chromium := shutil.which("chromium"):
             browse(page, chromium)
     return 0 if seconds < 30 and megabytes < 1000 else 1

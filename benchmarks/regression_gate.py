@@ -1,12 +1,12 @@
 """The regression gate's error rates, on real kernels.
 
-    python benchmarks/regression_gate.py [--trials 20] [--only false-alarms|catches]
+    python benchmarks/regression_gate.py [--trials 20] [--cases 30] [--only false-alarms|catches]
 
-False alarms: consecutive `--rounds 5` runs of one build over 30 cases go through `compare`.
-Catches: a Gemm tile size is found that costs one of the 30 cases about 15%. This build gets it in
+False alarms: consecutive `--rounds 5` runs of one build go through `compare`.
+Catches: a Gemm tile size is found that costs one of the cases about 15%. This build gets it in
 its tuning cache, and is gated against the same package with an empty one.
 
-A trial takes about a minute; the targets are stated for 20 of them.
+A trial takes a minute on a quiet machine, and many on a noisy one.
 """
 
 import argparse
@@ -20,41 +20,44 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-CASES, SLOWDOWN = 30, 1.15
+SLOWDOWN = 1.15
 SLOWED_CASE = "test_cc_gemm_benchmark"
 SCHEMA = ("--kernel", "Gemm", "--dtype", "FLOAT")
-BACKEND = ("backend", "--mode", "benchmark", "--threads", "1")
+BACKEND = ("backend", "--mode", "benchmark", "--threads", "1", "--timeout", "30")
 GATE = ("--fail-on-regression", "5")
 
 
 def onnx_light(*arguments: object) -> str:
     command = [sys.executable, "-m", "onnx_light", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode > 1 or not done.stdout:
+    if done.returncode not in (0, 1, 5) or not done.stdout:
         sys.exit(f"{shlex.join(command)}\n{done.stderr}")
     return done.stdout
 
 
-def choose_cases() -> str:
+def choose_cases(count: int) -> str:
     """A regex for the case to be slowed, and others from across the list that have no Gemm."""
     listed = onnx_light(*BACKEND, "--list", "--regex", "abs|add|not|relu|reduce_(sum|max)|softmax")
     others = [name for name in listed.split() if "gemm" not in name]
-    spread = [others[len(others) * part // (CASES - 1)] for part in range(CASES - 1)]
+    spread = [others[len(others) * part // (count - 1)] for part in range(count - 1)]
     return f"^({'|'.join(map(re.escape, [SLOWED_CASE, *spread]))})$"
 
 
 def false_alarms(regex: str, trials: int, folder: Path) -> bool:
-    passed = 0
+    passed = misjudged = 0
     for number in range(trials + 1):
         onnx_light(*BACKEND, "--regex", regex, "--rounds", 5, "-o", folder / f"{number}.json")
         if number:
             pair = (folder / f"{number - 1}.json", folder / f"{number}.json")
             result = json.loads(onnx_light("compare", *pair, *GATE, "--json"))
             passed += result["exit_code"] == 0
+            misjudged += bool(result["counts"]["faster"] + result["counts"]["slower"])
             worst = max(case["ratio"] for case in result["cases"])
             print(f"  exit {result['exit_code']}, worst ratio {worst:.2f}", flush=True)
-    print(f"Two runs of one build passed {passed} of {trials} times; target 19 in 20")
-    return passed >= 0.95 * trials
+    print(
+        f"Two runs of one build passed {passed} of {trials} times; {misjudged} had a false verdict"
+    )
+    return misjudged <= 0.01 * trials
 
 
 def slow_setting() -> str:
@@ -69,11 +72,10 @@ def slow_setting() -> str:
 
 
 def untuned_python(folder: Path) -> Path:
-    """This interpreter with a tuning cache of its own. It drops -I, to find this same package."""
+    """This interpreter with a tuning cache of its own."""
     script, cache = folder / "python", shlex.quote(str(folder / "empty.json"))
     script.write_text(
-        '#!/bin/sh\n[ "$1" = -I ] && shift\n'
-        f'ONNX_LIGHT_TUNING_CACHE={cache} exec {shlex.quote(sys.executable)} "$@"\n'
+        f'#!/bin/sh\nONNX_LIGHT_TUNING_CACHE={cache} exec {shlex.quote(sys.executable)} "$@"\n'
     )
     script.chmod(0o755)
     return script
@@ -104,6 +106,7 @@ def catches(regex: str, trials: int, folder: Path, setting: str | None) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2)
+    parser.add_argument("--cases", type=int, default=30)
     parser.add_argument("--only", choices=("false-alarms", "catches"))
     parser.add_argument("--slow-setting", metavar="NAME=V", help="skip the search for one")
     options = parser.parse_args()
@@ -111,7 +114,7 @@ def main() -> int:
         folder = Path(name)
         os.environ["XDG_STATE_HOME"] = name
         os.environ["ONNX_LIGHT_TUNING_CACHE"] = str(folder / "slowed.json")
-        regex, met = choose_cases(), True
+        regex, met = choose_cases(options.cases), True
         if options.only != "catches":
             met &= false_alarms(regex, options.trials, folder)
         if options.only != "false-alarms":

@@ -2,6 +2,9 @@
 
 A run costs its squared distance from its level, but never more than being an outlier would, and
 each cut has a price. The cheapest path through a grid of levels is found for many series at once.
+
+`ruptures` does not serve: its quick cost is fooled by slow nights, and its robust one takes over a
+second for a year of one series.
 """
 
 from collections.abc import Sequence

@@ -14,7 +14,7 @@ from onnx_light.history.segments import SHORTEST
 __all__ = ["CROWD", "Shift", "Stretch", "find_shifts"]
 
 # The nominal chance of any false change in a history, for single cases and for machines.
-_RISK, _SHARED_RISK = 0.01, 0.002
+_RISK, _SHARED_RISK = 0.005, 0.002
 # Fewer cases than this do not tell the machine's pace.
 CROWD = 5
 # Machines wander by less than this for weeks on end.
