@@ -93,7 +93,7 @@ add_custom_target(build_id
 # copy; with the narrowest instruction set first, no caller gets a copy that is wider than itself.
 Python_add_library(_native MODULE WITH_SOABI ${build_id_source})
 target_link_libraries(_native PRIVATE $<TARGET_OBJECTS:bindings> $<TARGET_OBJECTS:plain>
-                      $<TARGET_OBJECTS:baseline> ${wide_objects} Threads::Threads)
+                      $<TARGET_OBJECTS:baseline> ${wide_objects} Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(_native build_id bindings plain baseline)
 if(wide_objects)
   add_dependencies(_native avx2 avx512)

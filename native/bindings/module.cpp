@@ -5,6 +5,7 @@
 #include "core/buffer.h"
 #include "core/peak.h"
 #include "graph/pass.h"
+#include "plan/plugin.h"
 
 namespace onnx_light {
 
@@ -69,6 +70,11 @@ PYBIND11_MODULE(_native, module) {
             "bytes_per_second"_a = peak_bytes_per_second(Isa(isa), threads, bytes, seconds / 2));
       },
       "isa"_a, "threads"_a, "bytes"_a, "seconds"_a);
+  module.def("load_plugin", [](const py::bytes& path) {
+    py::list implementations;
+    for (auto& each : load_plugin(path)) implementations.append(std::move(each));
+    return implementations;
+  });
   bind_model_builder(module);
   bind_plans(module);
 }

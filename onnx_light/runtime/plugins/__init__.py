@@ -1,0 +1,1 @@
+"""Users' own kernels: compiling, loading and starting one."""
