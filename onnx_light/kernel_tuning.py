@@ -67,12 +67,12 @@ def kernel_tuning_parameters(
     """
     schemas = find_schemas(kernel, element_type, implementation)
     cpu = local_cpu(threads, isa)
-    subjects = [(schema.kernel, schema.element_type) for schema in schemas]
+    subjects = [schema.key for schema in schemas]
     cached = tuning_cache.cached_tuning(cpu, path, only=subjects)
     return {
         "cache_path": str(tuning_cache.cache_path(path)),
         "cpu_id": cpu.id,
-        "schemas": [_describe(s, cached.get((s.kernel, s.element_type))) for s in schemas],
+        "schemas": [_describe(s, cached.get(s.key)) for s in schemas],
     }
 
 
@@ -110,6 +110,11 @@ def import_kernel_tuning(run: str, path: CachePath = None) -> dict[str, Any]:
         raise UsageError(
             f"{run} compared no parameter sets of a kernel. "
             "Import a run made with --kernel and --parameter."
+        )
+    if report.plugins:
+        raise UsageError(
+            f"{run} tuned a plug-in. On the machine that is to use them, persist its values with "
+            "`onnx-light kernel --plugin FILE --kernel NAME --set NAME=V`."
         )
     cpus = {cpu.id: cpu for cpu in report.cpus}
     entries, skipped = [], []

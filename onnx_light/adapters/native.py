@@ -45,6 +45,12 @@ class Session:
     def kernels_used(self) -> list[tuple[str, str]]:
         return sorted(self._evaluator.plan.kernels_used())
 
+    def plugin_nodes(self, data_sets: list[dict[str, Any]], has_run: bool) -> int:
+        """How many of the model's nodes are planned on a plug-in, or else do run on one."""
+        plan = self._evaluator.plan
+        steps = (plan.time_steps(f, 1, 0.0) if has_run else plan.steps(f) for f in data_sets)
+        return max(sum(step.implementation != "portable" for step in each) for each in steps)
+
     def parallel_tasks(self) -> int:
         return self._evaluator.plan.counters().tasks
 
@@ -72,6 +78,7 @@ def open(
     tuning: dict[tuple[str, str], dict[str, Any]] | None = None,
     use_cache: bool = True,
     plugins: Sequence[str] = (),
+    implementations: dict[str, str] | None = None,
 ) -> Session:
     from onnx_light.runtime.evaluator import Evaluator
 
@@ -80,7 +87,7 @@ def open(
     if passes := _passes(options):
         extras["passes"] = passes
     if plugins:
-        extras["plugins"] = plugins
+        extras.update(plugins=plugins, implementations=implementations)
     return Session(Evaluator(model, threads, isa=isa, tuning=tuning, **extras))
 
 

@@ -5,7 +5,9 @@ import shlex
 from onnx_light.analysis.criteria import is_speedup
 from onnx_light.analysis.grid import Grid
 from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.plugin import BUILT_IN, IMPLEMENTATION
 from onnx_light.records.report import Confirmation, Report, TuningComparison
+from onnx_light.records.task import DEFAULT
 from onnx_light.records.wording import format_parameters
 
 __all__ = ["advise", "persist_command"]
@@ -36,13 +38,21 @@ def advise(comparison: TuningComparison, grid: Grid) -> str:
     )
 
 
-def persist_command(comparison: TuningComparison, cpu: CpuDescriptor, report: Report) -> str:
+def persist_command(comparison: TuningComparison, cpu: CpuDescriptor, report: Report) -> str | None:
+    """None where there is nothing to persist: to use an implementation, load its plug-in."""
+    values = {n: v for n, v in (comparison.selected_parameters or {}).items() if v != DEFAULT}
+    implementation = str(values.pop(IMPLEMENTATION, comparison.implementation))
+    if not values:
+        return None
     # --set writes for the CPU it runs on, which need not be the one that a farm measured.
-    if report.on_farm:
+    if report.on_farm and not report.plugins:
         return shlex.join(["onnx-light", "kernel", "--import", report.run_id])
     words = ["onnx-light", "kernel", "--kernel", comparison.kernel]
     words += ["--dtype", comparison.element_type, "--threads", str(cpu.threads), "--isa", cpu.isa]
-    for name, value in (comparison.selected_parameters or {}).items():
+    if report.plugins and implementation != BUILT_IN:
+        words += [word for file in report.plugins.files for word in ("--plugin", file)]
+        words += ["--impl", implementation]
+    for name, value in values.items():
         words += ["--set", f"{name}={value}"]
     return shlex.join(words)
 

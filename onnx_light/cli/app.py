@@ -12,6 +12,7 @@ from onnx_light.cli.corpus import corpus
 from onnx_light.cli.diagnose import diagnose
 from onnx_light.cli.history import history
 from onnx_light.cli.kernel import kernel
+from onnx_light.cli.plugin import plugin
 from onnx_light.cli.repeats import refuse_repeats
 from onnx_light.cli.report import report
 from onnx_light.cli.resume import resume
@@ -78,4 +79,5 @@ app.command(rich_help_panel="Results")(history)
 app.command(rich_help_panel="Results")(bisect)
 app.command(rich_help_panel="Farm")(worker)
 app.command(rich_help_panel="Farm")(workers)
+app.add_typer(plugin, name="plugin", rich_help_panel="Measure")
 app.add_typer(corpus, name="corpus", rich_help_panel="Cases")

@@ -4,7 +4,7 @@ import time
 from typing import Annotated
 
 from onnx_light.cli.console import print_json, print_text, print_warnings
-from onnx_light.cli.options import Broker, Json, KnownFailures, Outputs, option
+from onnx_light.cli.options import Broker, Json, KnownFailures, Outputs, Plugins, option
 
 __all__ = ["backend"]
 
@@ -92,6 +92,7 @@ def backend(
         list[str] | None,
         option(_RUNTIMES, "--against", "RUNTIME", "A peer, measured in turn. Repeatable."),
     ] = None,
+    plugin: Plugins = None,
     kernel: Annotated[
         str | None, option(_TUNING, "--kernel", "NAME", "The kernel to tune, such as Gemm.")
     ] = None,
@@ -99,7 +100,10 @@ def backend(
         str | None, option(_TUNING, "--dtype", "TYPE", "Its element type: a name or a number.")
     ] = None,
     impl: Annotated[
-        str | None, option(_TUNING, "--impl", "NAME", "Its implementation: portable.")
+        list[str] | None,
+        option(
+            _TUNING, "--impl", "NAME,…", "Its implementations to compare: portable, or a plug-in's."
+        ),
     ] = None,
     parameter: Annotated[
         list[str] | None,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from onnx_light.cli.console import print_json, print_text
-from onnx_light.cli.options import Json, option
+from onnx_light.cli.options import Json, Plugins, option
 from onnx_light.errors import ExitCode, UsageError
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def diagnose(
     against: Annotated[
         str, option("Runtimes", "--against", "RUNTIME", "The runtime to trust.")
     ] = "onnxruntime",
+    plugin: Plugins = None,
     threads: Annotated[int, option("Runtimes", "--threads", "N", "Threads of the suspect.")] = 1,
     isa: Annotated[
         str | None, option("Runtimes", "--isa", "NAME", "Cap our kernels' instruction set.")
@@ -58,6 +59,7 @@ def diagnose(
     from onnx_light.machine.topology import allowed_cores
     from onnx_light.runtime.registry import resolve_isa
     from onnx_light.sweep.diagnosing import run_diagnosis
+    from onnx_light.sweep.plugin_options import with_plugins
     from onnx_light.sweep.runtime_syntax import parse_runtimes
 
     if not 1 <= threads <= len(allowed_cores()):
@@ -68,7 +70,7 @@ def diagnose(
     found = run_diagnosis(
         case,
         parse_dims(dim or []),
-        subject,
+        with_plugins(subject, plugin or [])[0],
         peer,
         threads=threads,
         isa=isa and resolve_isa(isa),

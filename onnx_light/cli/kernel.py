@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from onnx_light.cli.console import print_warnings
-from onnx_light.cli.options import Json, option
+from onnx_light.cli.options import Json, Plugins, option
 from onnx_light.errors import UsageError
 
 __all__ = ["kernel"]
@@ -24,7 +24,7 @@ def kernel(
         str | None, option(_SCHEMA, "--dtype", "TYPE", "Only this type: a name or a number.")
     ] = None,
     impl: Annotated[
-        str | None, option(_SCHEMA, "--impl", "NAME", "Only this implementation: portable.")
+        str | None, option(_SCHEMA, "--impl", "NAME", "Only this one: portable, or a plug-in's.")
     ] = None,
     tune: Annotated[
         bool, option(_CHANGE, "--tune", None, "Calibrate, and persist a confirmed gain.")
@@ -64,6 +64,7 @@ def kernel(
     cache: Annotated[
         Path | None, option(_WHERE, "--cache", "FILE", "Another cache file than the usual one.")
     ] = None,
+    plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Show kernels and their tuning values; calibrate, set, import or clear those.
@@ -97,25 +98,29 @@ def kernel(
         },
     )
     from onnx_light.cli import kernel_actions as actions
+    from onnx_light.runtime.registry import declaring
 
-    subject = actions.Subject(name or "", dtype, impl, threads, isa, cache)
+    subject = actions.Subject(name or "", dtype, impl, threads, isa, cache).with_plugins(
+        plugin or []
+    )
     warnings.showwarning = lambda message, *_, **__: print_warnings([str(message)])
-    match action:
-        case "--list":
-            result = actions.list_kernels()
-        case "--tune":
-            settings = actions.TuneSettings(
-                parameter or [], criterion, noise_floor, maximum_duration_ms
-            )
-            result = actions.tune(subject, settings)
-        case "--set":
-            result = actions.set_values(subject, assignments or [])
-        case "--import":
-            result = actions.import_run(run or "", cache)
-        case "--clear-cache":
-            result = actions.clear_cache(subject)
-        case _:
-            result = actions.show(subject)
+    with declaring(subject.declared):
+        match action:
+            case "--list":
+                result = actions.list_kernels()
+            case "--tune":
+                settings = actions.TuneSettings(
+                    parameter or [], criterion, noise_floor, maximum_duration_ms
+                )
+                result = actions.tune(subject, settings)
+            case "--set":
+                result = actions.set_values(subject, assignments or [])
+            case "--import":
+                result = actions.import_run(run or "", cache)
+            case "--clear-cache":
+                result = actions.clear_cache(subject)
+            case _:
+                result = actions.show(subject)
     result.deliver(as_json)
 
 

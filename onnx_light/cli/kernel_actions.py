@@ -1,5 +1,6 @@
 """What `onnx-light kernel` does, one function for each action."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +13,20 @@ from onnx_light import kernel_tuning
 from onnx_light.cli import kernel_text
 from onnx_light.cli.console import print_error, print_json, print_warnings
 from onnx_light.cli.delivery import print_sections
-from onnx_light.errors import ExitCode, UsageError
+from onnx_light.errors import ExitCode, FarmError, UsageError
+from onnx_light.records.plugin import PluginKernel
 from onnx_light.records.run import RunOptions
+from onnx_light.records.task import NATIVE_RUNTIME, Runtime
 from onnx_light.records.wording import counted
 from onnx_light.reports.blocks import Section
 from onnx_light.runtime import tuning_cache
-from onnx_light.runtime.registry import TuningSchema, kernels, resolve_isa, tuning_schemas
+from onnx_light.runtime.registry import (
+    TuningSchema,
+    declaring,
+    kernels,
+    resolve_isa,
+    tuning_schemas,
+)
 from onnx_light.runtime.schemas import (
     default_values,
     element_type_name,
@@ -55,6 +64,28 @@ class Subject:
     threads: int | None
     isa: str | None
     cache: Path | None
+    plugins: tuple[str, ...] = ()
+    runtime: Runtime = NATIVE_RUNTIME
+    declared: tuple[PluginKernel, ...] = ()
+
+    def with_plugins(self, files: Sequence[str]) -> "Subject":
+        """A kernel that one of them has is then meant to be that one."""
+        if not files:
+            return self
+        from onnx_light.sweep.plugin_options import with_plugins
+
+        runtime, declared = with_plugins(NATIVE_RUNTIME, files)
+        if declared is None:
+            raise FarmError(
+                "A plug-in crashes or hangs while it loads. `onnx-light backend --plugin` says how."
+            )
+        with declaring(declared):
+            kernel = self.kernel and find_kernel(self.kernel)
+        own = (each.implementation for each in declared if each.kernel == kernel)
+        impl = self.impl or next(own, None)
+        return dataclasses.replace(
+            self, impl=impl, plugins=tuple(files), runtime=runtime, declared=declared
+        )
 
     def values(self) -> dict[str, Any]:
         return kernel_tuning.kernel_tuning_parameters(
@@ -85,7 +116,7 @@ class Result:
 
 
 def list_kernels() -> Result:
-    parameters = {schema.kernel: list(default_values(schema)) for schema in tuning_schemas()}
+    parameters = {(s.kernel, s.implementation): list(default_values(s)) for s in tuning_schemas()}
     listed = [
         {
             "name": kernel.name,
@@ -93,7 +124,7 @@ def list_kernels() -> Result:
             "implementation": kernel.implementation,
             "opsets": [[each.first_opset, each.last_opset] for each in kernel.registrations],
             "element_types": list(kernel.element_types),
-            "parameter_names": parameters.get(kernel.name, []),
+            "parameter_names": parameters.get((kernel.name, kernel.implementation), []),
         }
         for kernel in kernels()
     ]
@@ -156,6 +187,7 @@ def tune(subject: Subject, settings: TuneSettings) -> Result:
     schemas = require_schemas(subject.kernel, subject.dtype, subject.impl)
     schemas.sort(key=lambda schema: schema.element_type != "FLOAT")
     options, seconds = _check_settings(settings, schemas)
+    options = replace(options, runtime=subject.runtime, plugins=subject.plugins)
     cpu = kernel_tuning.local_cpu(subject.threads, subject.isa)
     split_into_slots(allowed_cores(), cpu.threads)
     require_fresh_build()

@@ -7,7 +7,7 @@ import typer
 
 from onnx_light.errors import UsageError
 
-__all__ = ["Broker", "Json", "KnownFailures", "Outputs", "option", "require_broker"]
+__all__ = ["Broker", "Json", "KnownFailures", "Outputs", "Plugins", "option", "require_broker"]
 
 Json = Annotated[
     bool,
@@ -21,6 +21,15 @@ Outputs = Annotated[
         metavar="FILE",
         help="Write .csv, .xlsx, .json, .html, .md or .xml (JUnit). Repeatable.",
         rich_help_panel="Output",
+    ),
+]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE",
+        help="Kernels of your own: a .cpp file or a .so. Repeatable.",
+        rich_help_panel="Runtimes",
     ),
 ]
 Broker = Annotated[

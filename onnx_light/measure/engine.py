@@ -21,6 +21,7 @@ from onnx_light.measure.guest_link import Guest, GuestProcess
 from onnx_light.measure.guests import start_seconds
 from onnx_light.measure.slot import Slot
 from onnx_light.records.cpu import schema_key
+from onnx_light.records.plugin import BUILT_IN, IMPLEMENTATION, tuning_name
 from onnx_light.records.task import DEFAULT, Parameters, Runtime, Task
 from onnx_light.runtime.portable import has_needless_versions, portable, weights_listed_as_inputs
 from onnx_light.verification import Opener, Run
@@ -63,14 +64,19 @@ class Engine:
         if runtime.is_this_build:
             tuning = {key: dict(values) for key, values in task.tuning.items()}
         options = dict(runtime.options)
+        chosen: dict[str, str] = {}
         if task.tuned is None:
             options |= {name: value for name, value in parameters.items() if value != DEFAULT}
         elif parameters:
-            key = schema_key(task.tuned.kernel, task.tuned.element_type)
-            tuning[key] = tuning.get(key, {}) | parameters
+            values = {name: value for name, value in parameters.items() if value != DEFAULT}
+            name = str(values.pop(IMPLEMENTATION, task.tuned.implementation))
+            chosen[task.tuned.kernel] = name
+            if values:
+                key = schema_key(tuning_name(task.tuned.kernel, name), task.tuned.element_type)
+                tuning[key] = tuning.get(key, {}) | values
         extras = {
             **_extras(runtime, slot.isa),
-            "use_cache": not runtime.is_this_build,
+            "implementations": chosen,
             "tuning": {tuple(key.split("/")): values for key, values in tuning.items()},
             # The task has the cache's values as the run found them.
             "use_cache": not runtime.is_this_build,
@@ -80,6 +86,12 @@ class Engine:
     @property
     def version(self) -> str:
         return self.guest.version if self.guest else own_version()
+
+    @property
+    def has_plugins(self) -> bool:
+        """Not in the set that stands for our own kernel."""
+        chosen = self.extras.get("implementations", {})
+        return bool(self.runtime.plugins) and BUILT_IN not in chosen.values()
 
     @property
     def pid(self) -> int:

@@ -13,6 +13,7 @@ from onnx_light.adapters.harness.wire import send
 from onnx_light.cases.case import Case
 from onnx_light.cases.identity import case_hash
 from onnx_light.cases.loading import load_case
+from onnx_light.cases.protos import all_nodes
 from onnx_light.cases.saving import serialize_model
 from onnx_light.cases.shapes import input_shapes
 from onnx_light.cases.work.counts import case_work
@@ -35,6 +36,7 @@ from onnx_light.verification import Side, Verdict, judge
 __all__ = ["Phases"]
 
 _WARMUP_SHARE = 0.2
+_KNOWN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 _NOT_CAPPED = "--isa caps only our own kernels: this runtime used all that the CPU has."
 
 
@@ -44,6 +46,17 @@ class _Contender:
     engine: Engine
     bench: Bench
     measurement: Measurement
+
+
+def _count_plugin_nodes(case: Case, contender: _Contender, *, has_run: bool) -> None:
+    if not contender.engine.has_plugins:
+        return
+    count = contender.bench.plugin_nodes(has_run)
+    if count is None:
+        # A runtime that cannot say has loaded the model, so something runs the nodes it lacks.
+        defined = {*_KNOWN_DOMAINS, *(function.domain for function in case.model.functions)}
+        count = sum(node.domain not in defined for node in all_nodes(case.model.graph.node))
+    contender.measurement.plugin_nodes = count
 
 
 class Phases:
@@ -95,6 +108,8 @@ class Phases:
             contender.measurement.peak_rss_bytes = contender.bench.peak_bytes()
         with self._phase("verification"):
             self._verify(case, contenders)
+            for contender in contenders:
+                _count_plugin_nodes(case, contender, has_run=True)
         return case, contenders
 
     def _set_up(self, case: Case, trial: Trial, measurement: Measurement) -> _Contender:
@@ -108,6 +123,7 @@ class Phases:
         measurement.pid = engine.pid
         contender = _Contender(trial, engine, bench, measurement)
         self._note_kernel_use(contender)
+        _count_plugin_nodes(case, contender, has_run=False)
         return contender
 
     def _time(self, contenders: list[_Contender], budget: Budget) -> None:

@@ -19,7 +19,8 @@ from onnx_light.measure.phases import Phases
 from onnx_light.measure.rehearsal import warm_up
 from onnx_light.measure.slot import Slot
 from onnx_light.measure.watchdog import EXTRA_SECONDS, Ending, supervise
-from onnx_light.records.task import Measurement, Task, TaskResult, Trial
+from onnx_light.records.task import Measurement, Runtime, Task, TaskResult, Trial
+from onnx_light.runtime.plugins.building import COMPILE_SECONDS, library_for
 
 __all__ = ["Slot", "longest_seconds", "run_on_held_cores", "run_task", "warm_up"]
 
@@ -31,6 +32,7 @@ def longest_seconds(task: Task) -> float:
     seconds = len(_processes(task)) * (timeout + afterwork)
     if len(runtimes) > 1:
         seconds += _comparing_seconds(task)
+    seconds += COMPILE_SECONDS * sum(len(runtime.plugins) for runtime in runtimes.values())
     guests = [runtime for runtime in runtimes.values() if task.needs_guest(runtime)]
     return seconds + sum(start_seconds(runtime, timeout) for runtime in guests)
 
@@ -51,6 +53,7 @@ def run_on_held_cores(task: Task, slot: Slot) -> TaskResult:
             try:
                 prepare_case(task.case)
                 guests[trials[0].cell.runtime] = guest_for(trials[0].runtime, task, job.slot)
+                _compile_plugins(trials[0].runtime, job.slot)
                 entry = _measure(job, trials)
             except Exception as error:
                 entry = Entry("done", _failed(trials, error))
@@ -61,6 +64,12 @@ def run_on_held_cores(task: Task, slot: Slot) -> TaskResult:
     if any(m.cell.runtime == task.lineup[0] and m.status != "completed" for m in measurements):
         model = None
     return TaskResult(task_id=task.id, run_id=task.run_id, measurements=measurements, model=model)
+
+
+def _compile_plugins(runtime: Runtime, slot: Slot) -> None:
+    """Outside the time limit, and only once `guest_for` has seen that this worker allows them."""
+    for plugin in runtime.plugins if runtime.is_ours else ():
+        library_for(Path(plugin.path or ""), slot.isa)
 
 
 def _processes(task: Task) -> list[tuple[Trial, ...]]:

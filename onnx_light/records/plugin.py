@@ -13,7 +13,7 @@ def tuning_name(kernel: str, implementation: str, source: str | None = None) -> 
     """What a kernel's tuning values go by. With `source`, they hold for that version alone."""
     if implementation == BUILT_IN:
         return kernel
-    return "@".join(filter(None, (kernel, implementation, source)))
+    return "@".join(filter(None, (kernel, implementation.lower(), source)))
 
 
 class PluginKernel(Struct, frozen=True, kw_only=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.plugin import PluginSummary
 from onnx_light.records.profile import Peak, Step
 from onnx_light.records.task import NATIVE, Parameters, Shapes, Status
 
@@ -118,6 +119,8 @@ class Row(Struct, kw_only=True):
     gbytes_per_second: float | None = None
     items_per_second: float | None = None
     source: Literal["builtin", "node", "user"] | None = None
+    # How many nodes ran on a plug-in; null without one.
+    plugin_nodes: int | None = None
 
 
 class RuntimeInfo(Struct, frozen=True, kw_only=True):
@@ -285,6 +288,7 @@ class Report(Struct, kw_only=True):
     labels: dict[str, str] = {}
     cold_cache: bool = False
     winners: list[Winner] = []
+    plugins: PluginSummary | None = None
 
     @property
     def subject(self) -> str:

@@ -77,7 +77,10 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     save_models: str | None = None
     kernel: str | None = None
     dtype: str | None = None
+    # Several, parted by commas, are the sets.
     impl: str | None = None
+    # As the user named them. The subject has copies, which are what is measured.
+    plugins: tuple[str, ...] = ()
     # Besides `default`: the kernel's if one is named, and otherwise the subject's options.
     parameters: Axes = {}
     criterion: str = "median-speedup"
@@ -139,6 +142,8 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     targets: tuple[Target, ...]
     tuned: TunedKernel | None = None
     known_failures: tuple[KnownFailure, ...] = ()
+    # The cases on which plug-ins must be right before their speed counts.
+    vetting: tuple[CaseRef, ...] = ()
     # Without credentials; None for the embedded pool.
     broker: str | None = None
     versions: dict[str, str] = {}

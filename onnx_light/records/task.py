@@ -43,9 +43,9 @@ Status: TypeAlias = Literal[
 ]
 FAILURES: frozenset[Status] = frozenset({"mismatch", "crashed", "error"})
 
-# Only `grid` cells become rows; `screen` feeds the halving search, `confirm` the verdict, and
-# `recheck` the regression gate.
-Stage: TypeAlias = Literal["grid", "screen", "confirm", "recheck"]
+# Only `grid` cells become rows; `screen` feeds the halving search, `confirm` the verdict,
+# `recheck` the regression gate, and `vet` the trust in a plug-in.
+Stage: TypeAlias = Literal["grid", "screen", "confirm", "recheck", "vet"]
 KernelValues: TypeAlias = dict[str, int]
 # A kernel's values, or a runtime's options.
 Parameters: TypeAlias = dict[str, int | str]
@@ -236,6 +236,8 @@ class Measurement(Struct, kw_only=True, omit_defaults=True):
     profile: list[Step] | None = None
     peak: Peak | None = None
     uses_kernel: bool | None = None
+    # How many nodes ran on a plug-in; if the case failed, how many were to. Null without one.
+    plugin_nodes: int | None = None
     # In a tuned run, the pieces of work that one iteration handed to threads; 0 if it ran on one.
     parallel_tasks: int | None = None
     input_shapes: Shapes | None = None

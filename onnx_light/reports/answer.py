@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import PeerSummary, Report, Row, Winner
@@ -72,6 +73,13 @@ def checks(report: Report) -> list[str]:
         error = max(row.output_error or 0.0 for row in matched)
         largest = f"; the largest relative error is {error:.1e}" if error else ""
         sentences.append(f"Checked: the outputs match {', and '.join(parts)}{largest}.")
+    if (plugins := report.plugins) and plugins.nodes:
+        vetted = f" It is right on {counted(plugins.vetted_cases, 'case')} of its operator too."
+        sentences.append(
+            f"Plug-in: {counted(plugins.nodes, 'node')} in {counted(plugins.cases, 'case')} ran on "
+            f"{some_of(PurePath(file).name for file in plugins.files)}."
+            + (vetted if plugins.vetted_cases and not report.exit_code else "")
+        )
     if by_node := [row.base_name or row.name for row in ours if checked_by_node(row)]:
         sentences.append(
             f"Also checked node by node against onnxruntime, since rounding alone moves the "

@@ -16,6 +16,7 @@ from onnx_light.machine.topology import allowed_cores
 from onnx_light.records.profile import Step
 from onnx_light.runtime.build import staleness
 from onnx_light.runtime.plan import Plan, Tuning
+from onnx_light.runtime.plugins.loading import choose, load_plugins
 from onnx_light.runtime.profiling import with_work, without_weights
 from onnx_light.runtime.registry import resolve_isa
 from onnx_light.runtime.tuning_cache import cache_path, cached_tuning
@@ -35,6 +36,9 @@ class Evaluator:
     `isa` caps the instruction set. `tuning` lies over the values of the tuning cache, as in
     `{("Gemm", "FLOAT"): {"algorithm.tile_k": 128}}`. `passes` switches graph passes by name, as in
     `{"constant_folding": False}`. Without `use_cache`, the tuning cache is not read.
+
+    `plugins` are files of kernels, which are loaded into this process and get the nodes that they
+    accept. `implementations` picks one by kernel, as in `{"Softmax": "mine"}`.
     """
 
     def __init__(
@@ -46,6 +50,8 @@ class Evaluator:
         tuning: Tuning | None = None,
         passes: Mapping[str, bool] | None = None,
         use_cache: bool = True,
+        plugins: Sequence[str | os.PathLike[str]] = (),
+        implementations: Mapping[str, str] | None = None,
     ) -> None:
         warn_once_if_stale()
         if not isinstance(model, onnx.ModelProto):
@@ -56,7 +62,11 @@ class Evaluator:
         active = cached_tuning(describe_cpu(isa, threads)) if is_cached else {}
         for key, values in (tuning or {}).items():
             active[key] = {**active.get(key, {}), **values}
-        self.plan = Plan(model, threads=threads, isa=isa, tuning=active, passes=passes)
+        files = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+        added = choose(load_plugins(files, isa), implementations or {})
+        self.plan = Plan(
+            model, threads=threads, isa=isa, tuning=active, passes=passes, plugins=added
+        )
         self.output_names = [output.name for output in model.graph.output]
         self._run = self.plan.run
         self._outline = without_weights(model)

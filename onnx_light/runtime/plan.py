@@ -1,15 +1,24 @@
 """A model made ready to run on our kernels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import onnx
 
 from onnx_light.cases.case import Value
 from onnx_light.errors import UsageError, did_you_mean
+from onnx_light.records.plugin import tuning_name
 from onnx_light.runtime.lowering import lower
 from onnx_light.runtime.native import native
-from onnx_light.runtime.registry import available_isas, kernel_name, pass_names, resolve_isa
+from onnx_light.runtime.plugins.loading import Loaded
+from onnx_light.runtime.registry import (
+    TuningSchema,
+    available_isas,
+    kernel_name,
+    pass_names,
+    plugin_schemas,
+    resolve_isa,
+)
 from onnx_light.runtime.schemas import check_values, find_schema
 from onnx_light.runtime.steps import PlanStep, plan_step
 
@@ -50,7 +59,7 @@ class _Variant(NamedTuple):
 class Plan:
     """`passes` switches graph passes by name; all are on by default.
 
-    `implementations` are `native.Implementation`s, which get the nodes that they claim.
+    `plugins` get the nodes that they claim.
     """
 
     def __init__(
@@ -61,17 +70,16 @@ class Plan:
         isa: str | None = None,
         tuning: Tuning | None = None,
         passes: Mapping[str, bool] | None = None,
-        implementations: Sequence[Any] = (),
+        plugins: Sequence[Loaded] = (),
     ) -> None:
         self._options = {
             "threads": threads,
             "isa": available_isas().index(resolve_isa(isa)),
-            "tuning": _tuning_values(tuning or {}),
+            "tuning": _tuning_values(tuning or {}, plugins),
             "disabled_passes": _disabled(passes or {}),
-            "implementations": implementations,
+            "implementations": [each.implementation for each in plugins],
         }
-        described = [each.describe() for each in implementations]
-        self._added = {(each["domain"], each["op_type"]) for each in described}
+        self._added = {(each.declared.domain, each.declared.op_type) for each in plugins}
         weights = {tensor.name for tensor in model.graph.initializer}
         self._overridable = frozenset(weights & {each.name for each in model.graph.input})
         # Feeding an initialiser undoes what was folded from it, which takes the model again.
@@ -130,10 +138,22 @@ class Plan:
         return _Variant(native.Plan(builder=builder, inputs=inputs, **self._options), node_names)
 
 
-def _tuning_values(tuning: Tuning) -> list[Any]:
-    values = []
+def _schemas(tuning: Tuning, plugins: Sequence[Loaded]) -> Iterator[tuple[TuningSchema, Any]]:
+    """Values for a plug-in that is not among these are left out."""
+    added = {}
+    for schema in plugin_schemas(each.declared for each in plugins):
+        any_version = tuning_name(schema.kernel, schema.implementation), schema.element_type
+        added[schema.key] = added[any_version] = schema
     for key, given in tuning.items():
-        schema = find_schema(*key)
+        if key in added:
+            yield added[key], given
+        elif "@" not in key[0]:
+            yield find_schema(*key), given
+
+
+def _tuning_values(tuning: Tuning, plugins: Sequence[Loaded]) -> list[Any]:
+    values = []
+    for schema, given in _schemas(tuning, plugins):
         values += [
             native.TuningValue(
                 domain=schema.domain,

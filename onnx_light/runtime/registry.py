@@ -1,5 +1,8 @@
 """The kernels and their tuning schemas, as the C++ registrations declare them."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -8,6 +11,7 @@ from onnx import TensorProto
 
 from onnx_light.cases.protos import kernel_name
 from onnx_light.errors import UsageError
+from onnx_light.records.plugin import BUILT_IN, PluginKernel, tuning_name
 from onnx_light.runtime.native import native
 
 __all__ = [
@@ -17,16 +21,20 @@ __all__ = [
     "TuningParameter",
     "TuningSchema",
     "available_isas",
+    "declaring",
     "find_registration",
     "kernel_name",
     "kernels",
     "pass_names",
+    "plugin_schemas",
     "resolve_isa",
     "tuning_schemas",
 ]
 
 # Of the operators that only graph rewrites create.
 INTERNAL_DOMAIN = "onnx_light"
+
+_declared: ContextVar[tuple[PluginKernel, ...]] = ContextVar("declared", default=())
 
 
 @dataclass(frozen=True)
@@ -45,8 +53,13 @@ class TuningSchema:
     version: int
     parameters: tuple[TuningParameter, ...]
     domain: str = ""
-    # The C++ file that registers the kernel.
+    # The C++ file that registers the kernel, or the hash of a plug-in's.
     source: str = ""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Of its values, in a plan's tuning."""
+        return tuning_name(self.kernel, self.implementation, self.source), self.element_type
 
 
 @dataclass(frozen=True)
@@ -80,9 +93,54 @@ class KernelInfo:
         return tuple(dict.fromkeys(t for each in self.registrations for t in each.element_types))
 
 
+@contextmanager
+def declaring(plugins: Iterable[PluginKernel]) -> Iterator[None]:
+    """Within it, these kernels are listed and found beside ours. None of their code is loaded."""
+    token = _declared.set(tuple(plugins))
+    try:
+        yield
+    finally:
+        _declared.reset(token)
+
+
 def kernels() -> list[KernelInfo]:
-    """By name."""
-    return list(_kernels_by_operator().values())
+    """Ours by name, and then the declared ones."""
+    found = {(each.name, BUILT_IN): each for each in _kernels_by_operator().values()}
+    for each in _declared.get():
+        key = each.kernel, each.implementation
+        registration = Registration(
+            each.first_opset, each.last_opset, each.element_types, each.key_input
+        )
+        ranges = (*(found[key].registrations if key in found else ()), registration)
+        found[key] = KernelInfo(
+            each.kernel, each.domain, each.op_type, each.implementation, ranges, each.source
+        )
+    return list(found.values())
+
+
+def tuning_schemas() -> list[TuningSchema]:
+    """One for each tunable kernel, implementation and element type."""
+    return [*_own_schemas(), *plugin_schemas(_declared.get())]
+
+
+def plugin_schemas(plugins: Iterable[PluginKernel]) -> list[TuningSchema]:
+    schemas = (
+        TuningSchema(
+            kernel=each.kernel,
+            element_type=element_type,
+            implementation=each.implementation,
+            version=1,
+            parameters=tuple(
+                TuningParameter(name, *rest) for name, rest in each.parameters.items()
+            ),
+            domain=each.domain,
+            source=each.source,
+        )
+        for each in plugins
+        for element_type in each.element_types
+        if each.parameters
+    )
+    return list({schema.key: schema for schema in schemas}.values())
 
 
 @cache
@@ -93,8 +151,7 @@ def find_registration(domain: str, op_type: str, opset: int) -> Registration | N
 
 
 @cache
-def tuning_schemas() -> list[TuningSchema]:
-    """One for each tunable kernel and element type."""
+def _own_schemas() -> list[TuningSchema]:
     schemas = {}
     for kernel in _declarations():
         name = kernel_name(kernel["domain"], kernel["op_type"])

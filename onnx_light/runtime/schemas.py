@@ -6,6 +6,7 @@ from numbers import Integral
 from onnx import TensorProto
 
 from onnx_light.errors import UsageError, did_you_mean
+from onnx_light.records.plugin import BUILT_IN
 from onnx_light.records.task import KernelValues
 from onnx_light.runtime import registry
 from onnx_light.runtime.registry import TuningParameter, TuningSchema
@@ -44,9 +45,9 @@ def find_kernel(kernel: str) -> str:
     if found := _spelled(kernel, names):
         return found
     # The domain may be left out where only one has the operator.
-    alike = [entry.name for entry in registry.kernels() if _spelled(kernel, [entry.op_type])]
+    alike = {entry.name for entry in registry.kernels() if _spelled(kernel, [entry.op_type])}
     if len(alike) == 1:
-        return alike[0]
+        return alike.pop()
     raise UsageError(
         f"Unknown kernel {kernel!r}.{did_you_mean(kernel, names)}"
         " `onnx-light kernel --list` shows them all."
@@ -92,8 +93,8 @@ def require_schemas(
 def find_schema(
     kernel: str, element_type: str | int | None, implementation: str | None = None
 ) -> TuningSchema:
-    """Exactly one schema. The type may be left out where the kernel has only one."""
-    schemas = require_schemas(kernel, element_type, implementation)
+    """Exactly one schema, ours by default. The type may be left out where there is only one."""
+    schemas = require_schemas(kernel, element_type, implementation or BUILT_IN)
     if len(schemas) > 1:
         raise UsageError(f"{schemas[0].kernel} is tuned by element type. {_choose_type(schemas)}")
     return schemas[0]

@@ -8,6 +8,7 @@ import msgspec
 
 from onnx_light.errors import UsageError
 from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.plugin import BUILT_IN, tuning_name
 from onnx_light.records.task import KernelValues
 from onnx_light.records.wording import some_of
 from onnx_light.runtime.kernel_source import kernel_source_id
@@ -58,7 +59,11 @@ def cached_tuning(
     # The entry for exactly this descriptor comes last, and so wins.
     own = sorted((e for e in entries if _covers(e, cpu.id)), key=lambda e: e.cpu_id == cpu.id)
     for entry in own:
-        subject = entry.kernel, entry.element_type
+        subject = _key(entry)
+        if entry.implementation != BUILT_IN and entry.kernel_source:
+            # The key names one version of one plug-in. Whoever loads that checks the values.
+            applied[subject] = applied.get(subject, {}) | entry.values
+            continue
         try:
             applied[subject] = applied.get(subject, {}) | _checked_values(entry)
         except UsageError as error:
@@ -68,8 +73,8 @@ def cached_tuning(
         f"The cached tuning of {_subjects(group)} in {cache_path(path)} is not applied. {reason}"
         for reason, group in refused.items()
     ]
-    wanted = [e for e in entries if only is None or (e.kernel, e.element_type) in only]
-    unapplied = [e for e in wanted if (e.kernel, e.element_type) not in applied]
+    wanted = [e for e in entries if only is None or _key(e) in only]
+    unapplied = [e for e in wanted if _key(e) not in applied]
     if near_misses := [entry for entry in unapplied if _for_other_cores(entry, cpu)]:
         problems.append(_other_cores_warning(near_misses, cpu))
     for problem in problems:
@@ -90,7 +95,7 @@ def new_entry(
         isa=cpu.isa,
         threads=cpu.threads,
         values=check_values(schema, values),
-        kernel_source=kernel_source_id(schema.kernel),
+        kernel_source=_source_id(schema),
         source=source,
         updated_at=datetime.now(UTC).isoformat(timespec="seconds"),
     )
@@ -128,6 +133,14 @@ def check_writable(path: CachePath = None) -> None:
         read_entries(file)
 
 
+def _source_id(schema: TuningSchema) -> str:
+    return kernel_source_id(schema.kernel) if schema.implementation == BUILT_IN else schema.source
+
+
+def _key(entry: CacheEntry) -> tuple[str, str]:
+    return tuning_name(entry.kernel, entry.implementation, entry.kernel_source), entry.element_type
+
+
 def _covers(entry: CacheEntry, cpu_id: str) -> bool:
     """Ids of version 1 end at the thread count, whatever cores the threads were on."""
     return entry.cpu_id == cpu_id or (
@@ -139,7 +152,7 @@ def _checked_values(entry: CacheEntry) -> KernelValues:
     schema = find_schema(entry.kernel, entry.element_type, entry.implementation)
     if schema.version != entry.schema_version:
         raise UsageError("The kernel's parameters have changed since: tune it again.")
-    if entry.kernel_source not in (None, kernel_source_id(schema.kernel)):
+    if entry.kernel_source not in (None, _source_id(schema)):
         raise UsageError(
             "The kernel's source has changed since: tune it again, or drop the entry with "
             "`onnx-light kernel --clear-cache --kernel NAME`."

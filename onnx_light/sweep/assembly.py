@@ -16,6 +16,7 @@ from onnx_light.records.run import RunPlan
 from onnx_light.records.task import FAILURES, CaseRef, Cell, Measurement, Stage
 from onnx_light.store.run_store import RunStore
 from onnx_light.sweep.outcome import UNSUCCESSFUL, judge, known_failure_reasons
+from onnx_light.sweep.plugin_results import condemn_rows, summarise_plugins
 from onnx_light.sweep.rows import empty_row, fill_row
 
 __all__ = ["assemble_report"]
@@ -27,6 +28,8 @@ def assemble_report(store: RunStore) -> Report:
     measured = store.measurements("grid")
     runtimes = _runtimes(plan, measured)
     rows = list(_rows(store, measured))
+    vetted = store.measurements("vet")
+    condemn_rows(plan, rows, vetted)
     report = Report(
         run_id=plan.run_id,
         name_regex=options.query.regex,
@@ -54,6 +57,7 @@ def assemble_report(store: RunStore) -> Report:
         warnings=list(findings.warnings),
         runtimes=runtimes,
         labels=plan.labels,
+        plugins=summarise_plugins(plan, rows, vetted),
         cold_cache=options.cold_cache,
         winners=find_winners(rows, options.noise_floor),
     )
@@ -146,6 +150,9 @@ def _settle_kernel_use(plan: RunPlan, case: CaseRef, rows: list[Row]) -> None:
     ours = [row for row in rows if row.runtime == plan.subject]
     told = [row.uses_kernel for row in ours if row.uses_kernel is not None]
     uses = any(told) if told else plan.tuned.kernel in case.operators
+    # Where every plug-in declined, ours would only be compared with itself.
+    if {row.plugin_nodes for row in ours} - {None} == {0}:
+        uses = False
     for row in ours:
         row.uses_kernel = uses
 

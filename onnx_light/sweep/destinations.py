@@ -55,6 +55,7 @@ def _inputs(options: RunOptions, cases: Sequence[CaseRef]) -> Iterator[Path | st
     for runtime in options.runtimes:
         if runtime.source is not None:
             yield runtime.name
+    yield from options.plugins
     # Also what was named but not selected.
     yield from options.query.paths
     for path in dict.fromkeys(case.path for case in cases if case.path):

@@ -22,6 +22,7 @@ from onnx_light.sweep.halving import search_by_halving
 from onnx_light.sweep.matrix import count_grid_tasks, grid_tasks
 from onnx_light.sweep.observer import Observer
 from onnx_light.sweep.recheck import recheck_suspects
+from onnx_light.sweep.vetting_stage import vet_implementations, vet_winners
 from onnx_light.tasks.client import Client
 from onnx_light.tasks.connect import PoolOptions, check_broker_url, open_client
 
@@ -56,7 +57,7 @@ def connect(run_id: str, options: RunOptions, context: Context) -> AbstractConte
     if not context.broker:
         cores = allowed_cores()
         # Checking results needs no threads, and then every core can check a case of its own.
-        only_checking = options.query.mode == "test" and not options.parameters
+        only_checking = options.query.mode == "test" and not (options.parameters or options.kernel)
         counts = sorted(options.threads or [1 if only_checking else len(cores)], reverse=True)
         split_into_slots(cores, counts[0])
         isas = dict.fromkeys(map(resolve_isa, options.isa or [None]))
@@ -98,6 +99,7 @@ def collect(
 
 def run_stages(collector: Collector) -> None:
     plan, pruned = collector.plan, collector.findings.pruned
+    vet_implementations(collector)
     if plan.is_tuned and plan.options.search == "halving":
         search_by_halving(collector)
     tasks, total = {}, 0
@@ -106,6 +108,7 @@ def run_stages(collector: Collector) -> None:
         tasks[target.cpu.id] = grid_tasks(plan, target, dropped)
         total += count_grid_tasks(plan, target, dropped)
     collector.measure(tasks, total, "Measuring")
+    vet_winners(collector)
     if plan.is_tuned and plan.options.confirm:
         confirm_selection(collector)
     if plan.options.fail_on_regression is not None and plan.options.confirm:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from onnx_light.errors import UsageError, did_you_mean
 from onnx_light.records.plugin import BUILT_IN, IMPLEMENTATION, PluginKernel
-from onnx_light.records.run import RunOptions
-from onnx_light.records.task import DEFAULT, KernelValues, Parameters, TunedKernel
+from onnx_light.records.run import CaseQuery, RunOptions
+from onnx_light.records.task import DEFAULT, CaseRef, KernelValues, Parameters, TunedKernel
 from onnx_light.runtime import registry
 from onnx_light.runtime.schemas import element_type_name, find_kernel, find_schemas
 from onnx_light.sweep.parameters import TuningRequest, kernel_axes
@@ -29,6 +29,15 @@ class ImplementationRequest:
         unset = dict.fromkeys((name for values in own for name in values), DEFAULT)
         return tuple({**unset, **values} for values in own)
 
+    def narrowed(self, cases: Sequence[CaseRef], query: CaseQuery) -> tuple[CaseRef, ...]:
+        """Unless the user chose the cases, only the kernel's own are worth measuring."""
+        if query.regex or query.paths:
+            return tuple(cases)
+        kernel = self.tuned.kernel
+        if own := [case for case in cases if case.kind == "node" and kernel in case.operators]:
+            return tuple(own)
+        raise UsageError(f"No built-in case has {kernel}. Give a model that does, with --cases.")
+
 
 def read_implementations(
     options: RunOptions, declared: Sequence[PluginKernel] | None
@@ -37,7 +46,9 @@ def read_implementations(
     given = [name for text in (options.impl or "").split(",") if (name := text.strip())]
     with registry.declaring(declared or ()):
         kernel = _kernel(options.kernel or "", is_known=declared is not None)
-        offered = {k.implementation: k.element_types for k in registry.kernels() if k.name == kernel}
+        offered = {
+            k.implementation: k.element_types for k in registry.kernels() if k.name == kernel
+        }
         names = [_spelt(name, offered, kernel, declared is not None) for name in given]
         own = [name for name in offered if name != BUILT_IN]
         names = list(dict.fromkeys(names or (own if options.parameters and own else offered)))
@@ -81,14 +92,18 @@ def _element_type(given: str | None, types: Mapping[str, Sequence[str] | None]) 
     name = None if given is None else element_type_name(given)
     if name is None or (known and name not in shared):
         raise UsageError(
-            f"Give --dtype a type that {' and '.join(types)} can run: {', '.join(shared) or 'none'}."
+            f"Give a --dtype that {' and '.join(types)} can run: {', '.join(shared) or 'none'}."
         )
     return name
 
 
 def _sweep(kernel: str, element_type: str, name: str, options: RunOptions) -> TuningRequest | None:
     for schema in find_schemas():
-        if (schema.kernel, schema.element_type, schema.implementation) == (kernel, element_type, name):
+        if (schema.kernel, schema.element_type, schema.implementation) == (
+            kernel,
+            element_type,
+            name,
+        ):
             own = {parameter.name.casefold() for parameter in schema.parameters}
             axes = {n: values for n, values in options.parameters.items() if n.casefold() in own}
             return TuningRequest(schema, kernel_axes(schema, axes)) if axes else None

@@ -27,6 +27,7 @@ _ALIASES = {
     "max_confirm_time": "confirm_seconds",
     "output": "outputs",
     "parameter": "parameters",
+    "plugin": "plugins",
 }
 _QUERY_FIELDS = frozenset(CaseQuery.__struct_fields__)
 _KEYWORDS = {*_QUERY_FIELDS, *RunOptions.__struct_fields__, *_ALIASES} - {"query"}
@@ -45,12 +46,14 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "cpus": _texts,
     "dims": parse_dims,
     "dtype": str,
+    "impl": lambda value: ",".join(_texts(value)),
     "isa": lambda value: tuple(dict.fromkeys(map(_word, parse_values("--isa", value)))),
     "labels": parse_labels,
     "mode": _word,
     "outputs": _texts,
     "parameters": parse_parameters,
     "paths": _texts,
+    "plugins": _texts,
     "search": _word,
     "threads": lambda value: parse_values("--threads", value),
 }

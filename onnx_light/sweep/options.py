@@ -27,7 +27,7 @@ def check_options(options: RunOptions) -> RunOptions:
             "--fail-on-regression needs a peer to compare with. Add --against "
             "OTHER_VENV/bin/python, or gate two finished runs with `onnx-light compare`."
         )
-    if options.search == "halving" and not options.parameters:
+    if options.search == "halving" and not (options.parameters or options.impl):
         raise UsageError("--search halving chooses among parameter sets. Add --parameter.")
     if options.save_models == "":
         raise UsageError("--save-models is empty. Name a folder, or `.` for this one.")
@@ -36,6 +36,7 @@ def check_options(options: RunOptions) -> RunOptions:
         options,
         criterion=check_criterion(options.criterion),
         save_models=None if options.save_models is None else _absolute(options.save_models),
+        plugins=tuple(dict.fromkeys(map(_absolute, options.plugins))),
         outputs=tuple(map(_absolute, options.outputs)),
         trace=None if options.trace is None else _absolute(options.trace),
         profile=options.profile or options.trace is not None,

@@ -53,6 +53,14 @@ def _problems(
     if not finished:
         yield ExitCode.INCOMPLETE, _describe_remainder(report, plan)
         return
+    if report.plugins and report.plugins.nodes == 0:
+        yield (
+            ExitCode.FAILED,
+            (
+                "No node ran on a plug-in, so none was measured. Choose cases that have its "
+                "operator, and check its types, its opsets and what `accepts` returns."
+            ),
+        )
     for cpu_id, comparison in report.tuning_by_cpu.items():
         if comparison.selected_parameters is None:
             message = f"No parameter set can be selected on {cpu_id}. {comparison.advice}"

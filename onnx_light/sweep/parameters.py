@@ -14,7 +14,14 @@ from onnx_light.runtime.schemas import check_value, default_values, find_paramet
 from onnx_light.sweep.runtime_options import Inspected
 from onnx_light.sweep.values import MOST_VALUES, parse_parameters, parse_value
 
-__all__ = ["OptionRequest", "TuningRequest", "parse_assignments", "parse_axes", "read_tuning"]
+__all__ = [
+    "OptionRequest",
+    "TuningRequest",
+    "kernel_axes",
+    "parse_assignments",
+    "parse_axes",
+    "read_tuning",
+]
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class TuningRequest:
 
     def sets(self, cache: Mapping[str, KernelValues]) -> tuple[Parameters, ...]:
         """`cache` holds a host's tuned values, by `schema_key`."""
-        cached = cache.get(schema_key(self.schema.kernel, self.schema.element_type), {})
+        cached = cache.get(schema_key(*self.schema.key), {})
         return _product(self.axes, default_values(self.schema) | cached)
 
 
@@ -68,12 +75,12 @@ def read_tuning(options: RunOptions, subject: Inspected) -> TuningRequest | Opti
             f"--kernel needs values to compare: add --parameter NAME=default,V,... for one of"
             f" {names}. To choose cases by operator, use --regex."
         )
-    return TuningRequest(schema, _kernel_axes(schema, options.parameters))
+    return TuningRequest(schema, kernel_axes(schema, options.parameters))
 
 
 def parse_axes(schema: TuningSchema, texts: Iterable[str]) -> dict[str, tuple[int, ...]]:
     """The distinct, valid values of each NAME=V,... other than `default`."""
-    return _kernel_axes(schema, parse_parameters(texts))
+    return kernel_axes(schema, parse_parameters(texts))
 
 
 def parse_assignments(schema: TuningSchema, texts: Iterable[str]) -> KernelValues:
@@ -91,7 +98,7 @@ def parse_assignments(schema: TuningSchema, texts: Iterable[str]) -> KernelValue
     return values
 
 
-def _kernel_axes(schema: TuningSchema, axes: Axes) -> dict[str, tuple[int, ...]]:
+def kernel_axes(schema: TuningSchema, axes: Axes) -> dict[str, tuple[int, ...]]:
     pairs = [(find_parameter(schema, name), values) for name, values in axes.items()]
     return {each.name: tuple(check_value(each, v) for v in values) for each, values in pairs}
 

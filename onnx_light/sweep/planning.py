@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
@@ -18,11 +19,14 @@ from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.run import TIMEOUT, KnownFailure, RunOptions, RunPlan, Target
 from onnx_light.records.task import CaseRef, Limits
 from onnx_light.runtime.kernel_source import kernel_source_id
+from onnx_light.sweep.implementations import ImplementationRequest, read_implementations
 from onnx_light.sweep.labels import checkout_labels
 from onnx_light.sweep.matrix import count_grid_tasks
 from onnx_light.sweep.parameters import OptionRequest, TuningRequest, read_tuning
+from onnx_light.sweep.plugin_options import with_plugins
 from onnx_light.sweep.roster import Roster
 from onnx_light.sweep.runtime_options import Inspected, inspect_runtime
+from onnx_light.sweep.vetting import vetting_cases
 
 __all__ = [
     "MAX_TASKS",
@@ -39,6 +43,8 @@ _REPEAT_PER_CPU = 10
 _WARMUP_PER_CPU = 2
 _MAX_REPEAT_TIME = 1.0
 
+_Sweep: TypeAlias = TuningRequest | OptionRequest | ImplementationRequest
+
 
 @dataclass(frozen=True)
 class Request:
@@ -46,23 +52,33 @@ class Request:
 
     options: RunOptions
     cases: tuple[CaseRef, ...]
-    tuning: TuningRequest | OptionRequest | None = None
+    tuning: _Sweep | None = None
     known_failures: tuple[KnownFailure, ...] = ()
     # Beyond those that the workers give.
     versions: dict[str, str] = field(default_factory=dict)
     collection_seconds: float = 0.0
     warnings: tuple[str, ...] = ()
+    vetting: tuple[CaseRef, ...] = ()
 
 
 def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
     inspected = inspect_runtimes(options, on_farm=on_farm)
     subject, *peers = (each.checked() for each in inspected)
+    subject, declared = with_plugins(subject, options.plugins)
     options = replace(options, runtime=subject, against=tuple(peers))
-    tuning, versions = read_tuning(options, inspected[0]), runtime_versions(inspected)
+    tuning: _Sweep | None
+    if options.kernel and subject.is_ours and (options.plugins or "," in (options.impl or "")):
+        tuning = read_implementations(options, declared)
+    else:
+        tuning = read_tuning(options, inspected[0])
+    versions = runtime_versions(inspected)
     start = time.perf_counter()
     selection = select_cases(options.query)
     collection_seconds = time.perf_counter() - start
     cases = selection.cases
+    if isinstance(tuning, ImplementationRequest):
+        cases = tuning.narrowed(cases, options.query)
+    vetting = vetting_cases(each.kernel for each in declared or ())
 
     known_failures: tuple[KnownFailure, ...] = ()
     if options.known_failures is not None:
@@ -76,10 +92,12 @@ def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
         check_bundle_sizes(cases)
     else:
         # Now, so that repairing the node cache never disturbs a measurement on another slot.
-        for case in cases:
+        for case in (*cases, *vetting):
             prepare_case(case)
     warnings = tuple(selection.warnings)
-    return Request(options, cases, tuning, known_failures, versions, collection_seconds, warnings)
+    return Request(
+        options, cases, tuning, known_failures, versions, collection_seconds, warnings, vetting
+    )
 
 
 def inspect_runtimes(options: RunOptions, *, on_farm: bool) -> list[Inspected]:
@@ -119,6 +137,7 @@ def make_plan(request: Request, run_id: str, roster: Roster, broker: str | None)
         tuned=tuning.tuned if tuning else None,
         labels=checkout_labels() | options.labels,
         known_failures=request.known_failures,
+        vetting=request.vetting,
         broker=broker,
         versions=roster.versions | request.versions | _kernel_version(tuning),
         collection_seconds=request.collection_seconds,
@@ -127,9 +146,13 @@ def make_plan(request: Request, run_id: str, roster: Roster, broker: str | None)
     return plan
 
 
-def _kernel_version(tuning: TuningRequest | OptionRequest | None) -> dict[str, str]:
+def _kernel_version(tuning: _Sweep | None) -> dict[str, str]:
     """By this, `kernel --import` knows whether the winner was measured on today's kernel."""
-    return {"kernel": kernel_source_id(tuning.tuned.kernel)} if tuning and tuning.tuned else {}
+    return (
+        {"kernel": kernel_source_id(tuning.tuned.kernel)}
+        if isinstance(tuning, TuningRequest)
+        else {}
+    )
 
 
 def _limits(options: RunOptions, cpu: CpuDescriptor) -> Limits:

@@ -87,6 +87,7 @@ def fill_row(row: Row, rounds: Sequence[Measurement], rounds_planned: int) -> No
     row.items = _first(m.items for m in rounds)
     uses = [m.uses_kernel for m in rounds if m.uses_kernel is not None]
     row.uses_kernel = any(uses) if uses else None
+    row.plugin_nodes = _largest(m.plugin_nodes for m in rounds)
     row.parallel_tasks = first.parallel_tasks
     row.warnings = list(dict.fromkeys(warning for m in rounds for warning in m.warnings))
 

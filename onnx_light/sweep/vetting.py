@@ -69,7 +69,7 @@ def was_vetted(measurement: Measurement) -> bool:
 def faults_by_set(
     plan: RunPlan, vetted: Mapping[Cell, Measurement]
 ) -> dict[tuple[str, int], Measurement]:
-    """By descriptor and set. A fault with an implementation's first set condemns all of its sets."""
+    """By descriptor and set. A fault in an implementation's first set condemns all its sets."""
     faults: dict[tuple[str, int], Measurement] = {}
     targets = {target.cpu.id: target for target in plan.targets}
     for cell, measurement in sorted(vetted.items(), key=lambda item: item[0].case):

@@ -122,6 +122,10 @@ class Bench:
         """Call a method that only some sessions have."""
         return getattr(self._session, question, lambda: None)()
 
+    def plugin_nodes(self, has_run: bool) -> int | None:
+        count = getattr(self._session, "plugin_nodes", None)
+        return count(self._data_sets, has_run) if count else None
+
     def profile(self, iterations: int, folder: str) -> list[list[dict[str, Any]]] | None:
         """The steps of each data set; None if the runtime has no profiler."""
         if not hasattr(self._session, "profile"):

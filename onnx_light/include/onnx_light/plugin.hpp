@@ -25,15 +25,33 @@ namespace ol {
 
 // Numbered as in onnx.TensorProto.
 enum Type : int32_t {
-  Unknown, Float, UInt8, Int8, UInt16, Int16, Int32, Int64, String, Bool, Float16, Double, UInt32,
-  UInt64, BFloat16 = 16,
+  Unknown,
+  Float,
+  UInt8,
+  Int8,
+  UInt16,
+  Int16,
+  Int32,
+  Int64,
+  String,
+  Bool,
+  Float16,
+  Double,
+  UInt32,
+  UInt64,
+  BFloat16 = 16,
 };
-struct Half { uint16_t bits; };
-struct BrainHalf { uint16_t bits; };
+struct Half {
+  uint16_t bits;
+};
+struct BrainHalf {
+  uint16_t bits;
+};
 
 // By the number of their Type.
-using Elements = std::tuple<void*, float, uint8_t, int8_t, uint16_t, int16_t, int32_t, int64_t, char*,
-                            bool, Half, double, uint32_t, uint64_t, char**, void**, BrainHalf>;
+using Elements =
+    std::tuple<void*, float, uint8_t, int8_t, uint16_t, int16_t, int32_t, int64_t, char*, bool,
+               Half, double, uint32_t, uint64_t, char**, void**, BrainHalf>;
 template <int Number>
 using Element = std::tuple_element_t<Number, Elements>;
 
@@ -89,7 +107,9 @@ class Tensor {
   Type type() const { return static_cast<Type>(tensor_.type); }
   bool has_data() const { return tensor_.data; }  // At set-up: whether it is a constant.
   int64_t rank() const { return tensor_.rank; }   // Before a run, -1 if it is not known.
-  ShapeView shape() const { return {tensor_.shape, static_cast<size_t>(std::max(tensor_.rank, 0))}; }
+  ShapeView shape() const {
+    return {tensor_.shape, static_cast<size_t>(std::max(tensor_.rank, 0))};
+  }
   int64_t size() const { return product(shape()); }
   // A negative axis counts from the end. Before a run, -1 if the size is not known.
   int64_t dim(int64_t index) const { return rank() < 0 ? -1 : tensor_.shape[axis(index)]; }
@@ -277,6 +297,6 @@ extern "C" [[gnu::used, gnu::weak]] const OlPlugin* onnx_light_plugin() {
 
 #define OL_KERNEL_NAME(number) OL_KERNEL_JOIN(ol_kernel_, number)
 #define OL_KERNEL_JOIN(a, b) a##b
-#define OL_KERNEL(Class, ...)                                     \
+#define OL_KERNEL(Class, ...)                                      \
   [[maybe_unused]] static const bool OL_KERNEL_NAME(__COUNTER__) = \
       ::ol::detail::add<Class>({__VA_ARGS__})

@@ -92,7 +92,9 @@ def _toolchain(command: tuple[str, ...]) -> str:
     compiler = Path(shutil.which(command[0]) or "").resolve()
     headers = [each.read_bytes() for each in sorted(INCLUDE_FOLDER.glob("onnx_light/*"))]
     described = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
-    cpu = [line for line in described if line.startswith(("flags", "Features", "model", "CPU part"))]
+    cpu = [
+        line for line in described if line.startswith(("flags", "Features", "model", "CPU part"))
+    ]
     return f"{compiler} {compiler.stat().st_mtime_ns} {headers} {cpu}"
 
 
@@ -115,5 +117,7 @@ def _compile(command: list[str], source: Path) -> Path:
             "give the .so."
         ) from None
     if done.returncode:
-        raise UsageError(f"{source.name} does not compile:\n{done.stderr[:_LONGEST_MESSAGE].rstrip()}")
+        raise UsageError(
+            f"{source.name} does not compile:\n{done.stderr[:_LONGEST_MESSAGE].rstrip()}"
+        )
     return library

@@ -1,8 +1,10 @@
 """The first version of a user's kernel."""
 
 import re
+from collections.abc import Sequence
 from importlib import resources
 from string import Template
+from typing import Any
 
 import onnx
 
@@ -59,7 +61,7 @@ def _resolve(operator: str) -> tuple[str, str]:
 
 
 def _signature(schema: onnx.defs.OpSchema) -> list[str]:
-    def listed(formals: list[onnx.defs.OpSchema.FormalParameter]) -> str:
+    def listed(formals: Sequence[Any]) -> str:
         marks = {"Optional": " (optional)", "Variadic": " (one or more)"}
         return ", ".join(each.name + marks.get(each.option.name, "") for each in formals) or "none"
 
@@ -67,5 +69,5 @@ def _signature(schema: onnx.defs.OpSchema) -> list[str]:
     for name, each in sorted(schema.attributes.items()):
         has_default = each.default_value.type not in (0, onnx.AttributeProto.TENSOR)
         default = onnx.helper.printable_attribute(each.default_value) if has_default else name
-        lines.append(f"Attribute {default} ({each.type.name.lower()}).")
+        lines.append(f"Attribute {default} ({str(each.type).rpartition('.')[2].lower()}).")
     return lines

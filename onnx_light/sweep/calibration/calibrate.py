@@ -31,6 +31,7 @@ from onnx_light.sweep.observer import Observer
 from onnx_light.sweep.parameters import TuningRequest
 from onnx_light.sweep.planning import Request
 from onnx_light.sweep.running import Context, run_request
+from onnx_light.sweep.vetting import vetting_cases
 
 __all__ = ["Calibration", "Calibrator", "CaseTimes"]
 
@@ -192,7 +193,9 @@ class Calibrator:
         self, cases: Sequence[CaseRef], axes: dict[str, tuple[int, ...]], **settings: object
     ) -> Report:
         options = msgspec.structs.replace(self._options, **settings)
-        request = Request(options, tuple(cases), TuningRequest(self._schema, axes))
+        is_vetted = options.plugins and options.search == "halving"
+        vetting = vetting_cases([self._schema.kernel] if is_vetted else [])
+        request = Request(options, tuple(cases), TuningRequest(self._schema, axes), vetting=vetting)
         return run_request(request, replace(self._context, started=time.perf_counter()))
 
     def _conclude(self, report: Report) -> None:

@@ -1,5 +1,6 @@
 """The cases on which a schema can be calibrated: its kernel's own, resized and retyped."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -15,6 +16,7 @@ from onnx_light.cases.builtin import BuiltinCase, builtin_cases
 from onnx_light.cases.builtin.declare import NodeCase
 from onnx_light.cases.builtin.inputs import Uniform
 from onnx_light.cases.builtin.variants import build_variant, size_entries
+from onnx_light.records.plugin import BUILT_IN
 from onnx_light.records.task import CaseRef, KernelValues, Variant
 from onnx_light.runtime.plan import Plan
 from onnx_light.runtime.registry import TuningSchema, kernels
@@ -50,6 +52,9 @@ def find_candidates(schema: TuningSchema, *, with_shapes: bool) -> Candidates:
 
     It tries them out, so it runs kernels and starts threads in the calling process.
     """
+    if schema.implementation != BUILT_IN:
+        # Cases that suit our kernel suit a plug-in's, which must not be loaded here.
+        schema = dataclasses.replace(schema, implementation=BUILT_IN, parameters=())
     own = [
         case
         for case in builtin_cases().values()
@@ -96,7 +101,7 @@ def _typings(case: NodeCase, schema: TuningSchema) -> Iterator[Variant]:
     """The case as it is, then retyped, at each opset in which the operator may gain the type."""
     if _declares(case, schema.element_type):
         yield Variant(template=case.name)
-    (kernel,) = (each for each in kernels() if each.name == schema.kernel)
+    kernel = next(each for each in kernels() if each.name == schema.kernel)
     accepting = [r for r in kernel.registrations if schema.element_type in r.element_types]
     newest = onnx.defs.onnx_opset_version()
     for registration in reversed(accepting):
@@ -129,7 +134,9 @@ def _try(variant: Variant, schema: TuningSchema, values: KernelValues | None = N
     key = schema.kernel, schema.element_type
     try:
         case = build_variant(variant.template, variant)
-        plan = Plan(case.model, threads=2 if values else 1, tuning={key: values or {}})
+        plan = Plan(
+            case.model, threads=2 if values else 1, tuning={key: values} if values else None
+        )
         plan.run(case.data_sets[0].inputs)
     except Exception:  # A variant that makes no sense may raise anything, in numpy, onnx or here.
         return None

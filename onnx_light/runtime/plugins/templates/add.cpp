@@ -9,7 +9,8 @@ struct MyAdd {
     float* y = run.output<float>(0, shape);
     // Along a row of the output, each input either moves on or repeats one value.
     const int64_t width = shape.empty() ? 1 : shape.back();
-    const bool a_moves = left.rank() && left.dim(-1) > 1, b_moves = right.rank() && right.dim(-1) > 1;
+    const bool a_moves = left.rank() && left.dim(-1) > 1,
+               b_moves = right.rank() && right.dim(-1) > 1;
     run.parallel_for(ol::product(shape), run.parameter(0), [&](int64_t begin, int64_t end) {
       while (begin < end) {
         const int64_t count = std::min(end - begin, width - begin % width);

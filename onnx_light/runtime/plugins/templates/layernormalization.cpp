@@ -31,10 +31,12 @@ struct MyLayerNormalization {
         double sum = 0, squares = 0;
         for (int64_t i = 0; i < width; ++i) sum += x[first + i];
         const double mean = sum / width;
-        for (int64_t i = 0; i < width; ++i) squares += (x[first + i] - mean) * (x[first + i] - mean);
+        for (int64_t i = 0; i < width; ++i)
+          squares += (x[first + i] - mean) * (x[first + i] - mean);
         const double inverse = 1 / std::sqrt(squares / width + epsilon);
         for (int64_t i = 0; i < width; ++i) {
-          y[first + i] = (x[first + i] - mean) * inverse * scales.at(first, i) + biases.at(first, i);
+          y[first + i] =
+              (x[first + i] - mean) * inverse * scales.at(first, i) + biases.at(first, i);
         }
         if (means) means[row] = mean;
         if (inverses) inverses[row] = inverse;

@@ -10,7 +10,8 @@ struct MyMatMul {
   void run(ol::Run& run) const {
     const ol::Tensor left = run.input(0), right = run.input(1);
     // A vector is a row on the left and a column on the right, and adds no axis to the result.
-    const int64_t a_axes = std::min<int64_t>(left.rank(), 2), b_axes = std::min<int64_t>(right.rank(), 2);
+    const int64_t a_axes = std::min<int64_t>(left.rank(), 2),
+                  b_axes = std::min<int64_t>(right.rank(), 2);
     const int64_t m = a_axes == 2 ? left.dim(-2) : 1, n = b_axes == 2 ? right.dim(-1) : 1;
     const int64_t k = left.dim(-1);
     ol::check(k == right.dim(-b_axes), "the inner sizes differ");
