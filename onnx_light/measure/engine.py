@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from onnx import ModelProto
 
 from onnx_light.adapters import native
@@ -71,6 +72,8 @@ class Engine:
             values = {name: value for name, value in parameters.items() if value != DEFAULT}
             name = str(values.pop(IMPLEMENTATION, task.tuned.implementation))
             chosen[task.tuned.kernel] = name
+            if name == BUILT_IN and not task.tuned.among_others:
+                runtime = replace(runtime, plugins=())
             if values:
                 key = schema_key(tuning_name(task.tuned.kernel, name), task.tuned.element_type)
                 tuning[key] = tuning.get(key, {}) | values

@@ -155,6 +155,8 @@ class TunedKernel(Struct, frozen=True):
     kernel: str
     element_type: str
     implementation: str = "portable"
+    # Whether the plug-ins have other kernels too, which the set with our own must then load.
+    among_others: bool = False
 
 
 class Cell(Struct, frozen=True, array_like=True):

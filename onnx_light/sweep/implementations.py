@@ -62,7 +62,9 @@ def read_implementations(
                 f"Unknown parameter {name!r} of {' or '.join(names)}.{did_you_mean(name, known)} "
                 f"The plug-ins' {kernel} has {', '.join(known) or 'none'}."
             )
-    return ImplementationRequest(TunedKernel(kernel, element_type, ",".join(names)), sweeps)
+    among_others = any(each.kernel != kernel for each in declared or ())
+    tuned = TunedKernel(kernel, element_type, ",".join(names), among_others)
+    return ImplementationRequest(tuned, sweeps)
 
 
 def _kernel(name: str, *, is_known: bool) -> str:

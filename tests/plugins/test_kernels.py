@@ -48,7 +48,8 @@ def test_no_fusion_or_folding_hides_a_node_and_a_declined_one_stays_ours(scaffol
     random = np.random.default_rng(0)
     model = parsed(
         """g (float[1,2,3,4] x) => (float[1,2,3,4] y) {
-            c = Conv(x, k)  r = Relu(c)  folded = Relu(w)  p = MatMul(r, folded)  y = Add(p, b) }""",
+            c = Conv(x, k)  r = Relu(c)  folded = Relu(w)
+            p = MatMul(r, folded)  y = Add(p, b) }""",
         **{
             name: random.normal(size=shape).astype(np.float32)
             for name, shape in {"k": (2, 2, 1, 1), "w": (4, 4), "b": (4,)}.items()
