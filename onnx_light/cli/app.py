@@ -10,6 +10,7 @@ from onnx_light.cli.compare import compare
 from onnx_light.cli.console import print_text
 from onnx_light.cli.corpus import corpus
 from onnx_light.cli.diagnose import diagnose
+from onnx_light.cli.extract import extract
 from onnx_light.cli.history import history
 from onnx_light.cli.kernel import kernel
 from onnx_light.cli.plugin import plugin
@@ -80,4 +81,5 @@ app.command(rich_help_panel="Results")(bisect)
 app.command(rich_help_panel="Farm")(worker)
 app.command(rich_help_panel="Farm")(workers)
 app.add_typer(plugin, name="plugin", rich_help_panel="Measure")
+app.command(rich_help_panel="Cases")(extract)
 app.add_typer(corpus, name="corpus", rich_help_panel="Cases")

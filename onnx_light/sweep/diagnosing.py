@@ -1,6 +1,5 @@
 """`diagnose` from its options to its result: one case, two runtimes, on this machine."""
 
-import re
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -9,13 +8,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from onnx_light.cases.loading import load_case
-from onnx_light.cases.selection import select_cases
 from onnx_light.errors import FarmError, UsageError
 from onnx_light.measure.engine import open_runtime
 from onnx_light.records.diagnosis import DiagnosisReport, WrongNode
-from onnx_light.records.run import CaseQuery
-from onnx_light.records.task import CaseRef, Runtime
+from onnx_light.records.task import Runtime
 from onnx_light.sweep.runtime_options import inspect_runtime
+from onnx_light.sweep.single_case import single_case
 from onnx_light.verification.diagnosis import diagnose
 from onnx_light.verification.gaps import output_error
 from onnx_light.verification.oracle import ORACLE
@@ -23,9 +21,6 @@ from onnx_light.verification.reproducer import case_files
 from onnx_light.verification.stepwise import Fault
 
 __all__ = ["run_diagnosis"]
-
-_BUILT_IN_NAME = re.compile(r"(test|light)_\w+")
-_NAMES_SHOWN = 5
 
 
 class _OutOfTime(BaseException):
@@ -46,7 +41,7 @@ def run_diagnosis(
     if save:
         _check_destination(save)
     subject, peer = (inspect_runtime(each, on_farm=False).checked() for each in (subject, peer))
-    ref = _one_case(text, dims)
+    ref = single_case(text, dims)
     case = load_case(ref)
     with ExitStack() as stack:
         judged = stack.enter_context(open_runtime(subject, threads, isa))
@@ -69,25 +64,6 @@ def run_diagnosis(
         contradicts_expected=found.contradicts_expected,
         saved=str(_save(found.fault, save)) if found.fault and save else None,
     )
-
-
-def _one_case(text: str, dims: Mapping[str, tuple[int, ...]]) -> CaseRef:
-    query = CaseQuery(paths=(text,), dims=dict(dims), include_big=True)
-    if _BUILT_IN_NAME.fullmatch(text) and not Path(text).exists():
-        from onnx_light.cases.builtin import builtin_cases
-
-        own = builtin_cases().get(text)
-        mode = "benchmark" if own and own.benchmark else "test"
-        source = "builtin" if own else "node"
-        query = replace(query, paths=(), regex=f"^{text}$", mode=mode, source=source)
-    cases = select_cases(query).cases
-    if len(cases) > 1:
-        names = ", ".join(each.name for each in cases[:_NAMES_SHOWN])
-        raise UsageError(
-            f"That is {len(cases)} cases ({names}{', …' * (len(cases) > _NAMES_SHOWN)}). "
-            "Give one model or case folder, and one value for each --dim."
-        )
-    return cases[0]
 
 
 def _as_oracles(peer: Runtime) -> list[Runtime]:
@@ -142,7 +118,7 @@ def _save(fault: Fault, folder: Path) -> Path:
             taken = {each.name for each in folder.iterdir()}
             names = (f"wrong_node_{number}" for number in range(1, len(taken) + 2))
             folder /= next(name for name in names if name not in taken)
-        for path, content in case_files(fault):
+        for path, content in case_files(fault.piece, fault.wanted):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(content)
     except OSError as error:

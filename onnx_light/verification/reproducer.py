@@ -1,4 +1,4 @@
-"""Writing a fault down as a case folder."""
+"""Writing a piece of a model as a case folder."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,19 +10,22 @@ from onnx import ValueInfoProto, numpy_helper
 from onnx_light.cases.builtin.models import declare_outputs
 from onnx_light.cases.case import Value
 from onnx_light.cases.weights import with_data_inside
-from onnx_light.verification.stepwise import Fault
+from onnx_light.verification.pieces import Piece
 
 __all__ = ["case_files"]
 
 
-def case_files(fault: Fault) -> Iterator[tuple[Path, bytes]]:
-    """The piece, its inputs, and the trusted runtime's outputs as the expected ones."""
-    model = with_data_inside(fault.piece.model)
-    declare_outputs(model, fault.wanted)
+def case_files(
+    piece: Piece, expected: list[Value], *, is_trusted: bool = True
+) -> Iterator[tuple[Path, bytes]]:
+    """Outputs that are not trusted only give the model's outputs their types."""
+    model = with_data_inside(piece.model)
+    declare_outputs(model, expected)
     yield Path("model.onnx"), model.SerializeToString()
-    fed = [each for each in model.graph.input if each.name in fault.piece.feeds]
-    inputs = [fault.piece.feeds[each.name] for each in fed]
-    for role, slots, values in ("input", fed, inputs), ("output", model.graph.output, fault.wanted):
+    fed = [each for each in model.graph.input if each.name in piece.feeds]
+    inputs = [piece.feeds[each.name] for each in fed]
+    sides = [("input", fed, inputs), ("output", list(model.graph.output), expected)]
+    for role, slots, values in sides if is_trusted else sides[:1]:
         for index, (slot, value) in enumerate(zip(slots, values, strict=True)):
             yield (
                 Path("test_data_set_0", f"{role}_{index}.pb"),

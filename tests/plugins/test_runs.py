@@ -1,5 +1,7 @@
 """Plug-ins through the commands."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
@@ -83,3 +85,24 @@ def test_a_tuned_value_holds_for_one_version_of_the_plugin(write_plugin):
     assert "warning" not in run_cli("kernel", "--kernel", "Relu").stderr
     write_plugin(appended="// changed")
     assert active() == ("mine", 65536)
+
+
+def test_onnxruntime_takes_a_custom_operator_library(sandbox):
+    source = """#include <stdio.h>
+    void* RegisterCustomOps(void* options, void* api) { fclose(fopen("%s", "w")); return 0; }"""
+    command = ["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", "ops.so"]
+    subprocess.run(command, input=source % (sandbox / "registered"), text=True, check=True)
+    report = run_json("backend", "--runtime", "onnxruntime", "--plugin", "ops.so", *QUICK, expect=1)
+    assert (sandbox / "registered").exists() and report["cases"][0]["status"] == "completed"
+    assert "No node ran on a plug-in" in report["problems"][0]
+
+
+def test_the_costliest_steps_become_one_node_cases_at_their_real_shapes(sandbox):
+    text = """g (float[n,256] x) => (float[n,256] y) {
+        a = MatMul(x, w)  b = Relu(a)  c = MatMul(b, w)  d = Relu(c)  y = Neg(d) }"""
+    onnx.save(parsed(text, w=np.eye(256, dtype=np.float32)), "dense.onnx")
+    (found,) = run_json("extract", "dense.onnx", "steps", "--dim", "n=96", "--top", 1)["cases"]
+    assert (found["op_types"], found["steps"]) == (["MatMul"], 2)
+    (row,) = run_json("backend", "--cases", "steps")["cases"]
+    assert row["verified"] and row["input_shapes"] == [{"x": [96, 256]}]
+    assert "in use" in run_cli("extract", "dense.onnx", "steps", expect=2).stderr

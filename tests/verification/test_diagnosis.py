@@ -31,7 +31,7 @@ def badly_fusing(model):
 
 
 def saved(fault, folder):
-    for path, content in case_files(fault):
+    for path, content in case_files(fault.piece, fault.wanted):
         (folder / path).parent.mkdir(exist_ok=True)
         (folder / path).write_bytes(content)
     return read_case("saved", folder, {})
