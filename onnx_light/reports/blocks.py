@@ -91,8 +91,8 @@ class Table:
     rows: Sequence[Sequence[str]]
     remarks: bool = False
     keys: int = 1
-    # The column at which a table that is too wide is best divided.
-    fold: int | None = None
+    # Runs of columns that stay together when a table that is too wide is divided.
+    groups: Sequence[range] = ()
 
 
 class Item(NamedTuple):

@@ -98,19 +98,22 @@ def pivot_sections(pivot: Pivot) -> list[Section]:
         return []
     columns = [*map(_key_column, pivot.keys)]
     columns += [_latency_column(*contender) for contender in pivot.contenders.items()]
+    groups = [_winner_columns(pivot)]
     if rate := pivot_rate(pivot):
-        columns += [_rate_column(*contender, rate) for contender in pivot.contenders.items()]
-    table = tabulate(lines, [*columns, *_winner_columns(pivot)], keys=len(pivot.keys))
+        groups.append([_rate_column(*contender, rate) for contender in pivot.contenders.items()])
+    spans = []
+    for group in groups:
+        spans.append(range(len(columns), len(columns) + len(group)))
+        columns += group
+    table = tabulate(lines, columns, keys=len(pivot.keys))
     note = "The lead is the runner-up's time ÷ the fastest's."
     if any(line.winner and line.winner.interval for line in lines):
-        note += (
-            " Beyond noise, it surely exceeds the noise floor, allowing for the number of lines."
-        )
+        note += " Beyond noise, the fastest surely beats every other, allowing for the number of lines."
     if any(row.call_seconds for row in pivot.rows):
         note += " Every runtime is timed through its Python call."
     down = ", ".join(key.title for key in pivot.keys)
     title = f"Median latency{pivot.axes.subject_of(pivot.keys)}, by {down} and {pivot.among}"
-    return [Section(title, [replace(table, fold=len(columns)), Faint(note)])]
+    return [Section(title, [replace(table, groups=spans), Faint(note)])]
 
 
 def peer_sections(report: Report, pivot: Pivot) -> list[Section]:

@@ -73,10 +73,10 @@ def _span(widths: Sequence[int]) -> int:
 
 def _panels(table: Table, widths: Sequence[int], room: int) -> list[list[int]]:
     keys = list(range(table.keys))
-    fold = table.fold if _span(widths) > room else None
+    groups = {group.start: group for group in table.groups}
     panels = [list(keys)]
     for column in range(table.keys, len(widths)):
-        needed = [column] if column != fold else range(column, len(widths))
+        needed = groups.get(column, [column])
         full = _span([widths[at] for at in (*panels[-1], *needed)]) > room
         if full and panels[-1] != keys:
             panels.append(list(keys))
