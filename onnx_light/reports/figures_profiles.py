@@ -12,7 +12,8 @@ __all__ = ["operator_bars", "roofline"]
 
 _NAMED_OPERATORS = 8
 _OTHERS = "others"
-_MOST_DOTS = 500
+# Lesser steps are mostly the cost of a call, and would only stretch the axes.
+_LEAST_SHARE = 0.0005
 
 
 def _colours(point: Profiled) -> dict[str, str]:
@@ -46,7 +47,11 @@ def operator_bars(point: Profiled) -> Bars:
 
 def roofline(point: Profiled) -> list[Plots]:
     peak, colours, total = point.peak, _colours(point), point.seconds
-    steps = [step for step in point.steps if step.flops and step.bytes and step.seconds]
+    steps = [
+        step
+        for step in point.steps
+        if step.flops and step.bytes and step.seconds > total * _LEAST_SHARE
+    ]
     if not (steps and peak and peak.flops_per_second and peak.bytes_per_second):
         return []
 
@@ -57,7 +62,7 @@ def roofline(point: Profiled) -> list[Plots]:
         radius = round(2.5 + 14 * (step.seconds / total) ** 0.5, 1)
         return Dot((step.flops or 0) / (step.bytes or 1), speed, None, title, radius)
 
-    steps = sorted(steps, key=lambda step: -step.seconds)[:_MOST_DOTS]
+    steps = sorted(steps, key=lambda step: -step.seconds)
     groups = grouped(steps, lambda step: step.op if step.op in colours else _OTHERS)
     series = [Series(op, colours[op], [*map(dot, group)], "dots") for op, group in groups.items()]
     dots = [dot for each in series for dot in each.dots]

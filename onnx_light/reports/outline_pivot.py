@@ -108,7 +108,9 @@ def pivot_sections(pivot: Pivot) -> list[Section]:
     table = tabulate(lines, columns, keys=len(pivot.keys))
     note = "The lead is the runner-up's time ÷ the fastest's."
     if any(line.winner and line.winner.interval for line in lines):
-        note += " Beyond noise, the fastest surely beats every other, allowing for the number of lines."
+        note += (
+            " Beyond noise, the fastest surely beats every other, allowing for the number of lines."
+        )
     if any(row.call_seconds for row in pivot.rows):
         note += " Every runtime is timed through its Python call."
     down = ", ".join(key.title for key in pivot.keys)

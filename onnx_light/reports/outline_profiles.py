@@ -129,15 +129,18 @@ def format_step_shapes(step: Step) -> str:
 
 def _step_table(point: Profiled, top: int, with_shapes: bool) -> Table:
     def remark(step: Step) -> str:
-        return Faint(some_of(step.nodes, 3 if with_shapes else 1) or "(added by the runtime)")
+        first, *more = step.nodes or ["(added by the runtime)"]
+        if with_shapes and more:
+            return Faint(some_of(step.nodes))
+        return Faint(f"{first} +{len(more)}" if more else first)
 
     order = {id(step): number for number, step in enumerate(point.steps, start=1)}
     columns: list[Column[Step]] = [
-        Column("costliest steps", lambda step: step.op, numeric=False),
-        Column("#", lambda step: count_cell(order[id(step)])),
+        Column("costliest\nsteps", lambda step: step.op, numeric=False),
         *_work_columns(point),
     ]
     if with_shapes:
+        columns.append(Column("order", lambda step: count_cell(order[id(step)])))
         columns.append(Column("shapes", format_step_shapes, numeric=False))
     if len({step.implementation for step in point.steps}) > 1 and with_shapes:
         columns.append(Column("implementation", lambda step: step.implementation, numeric=False))
