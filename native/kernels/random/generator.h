@@ -6,7 +6,8 @@
 
 namespace onnx_light {
 
-// The Mersenne Twister MT19937, with 53 bits to a draw.
+// The Mersenne Twister MT19937, with 53 bits to a draw. std::mt19937 gives the same numbers, but
+// one at a time and with a branch, which measured 6 times slower.
 class Generator {
  public:
   // From the node's `seed`, an integer or a float; without one, from the system.
