@@ -178,6 +178,14 @@ def test_any_shapes_broadcast(seed):
     check_node("Where", {"c": condition, "a": a, "b": b}, expected=[np.where(condition, a, b)])
 
 
+@pytest.mark.parametrize("length", [2, 7, 49, 255, 300])
+@pytest.mark.parametrize("type_name", ["INT8", "FLOAT16", "FLOAT", "DOUBLE"])
+def test_a_column_broadcasts_when_threads_part_within_rows(type_name, length):
+    rng = generator((type_name, length))
+    a, b = draw(rng, type_name, (211, length)), draw(rng, type_name, (211, 1))
+    check("Sub", {}, np.subtract, type_name, [b, a], 21)
+
+
 @pytest.mark.parametrize("type_name", schema_types("Where", 1)[0])
 def test_where_selects_values_of_every_type(type_name):
     rng = generator(type_name)

@@ -153,3 +153,15 @@ def test_shapes_that_do_not_fit_raise(op_type, shapes, message):
     inputs = {name: np.ones(shape, np.float32) for name, shape in zip("abc", shapes, strict=False)}
     with pytest.raises(ValueError, match=message):
         run_node(op_type, inputs)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 17, 30, 31, 200])
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_float16_weights_give_the_rounded_exact_product(rows, transposed):
+    rng = np.random.default_rng(rows)
+    depth, columns = rng.choice([7, 530]), rng.choice([5, 32, 300])
+    a, b = (rng.uniform(-1, 1, s).astype(np.float16) for s in [(rows, depth), (depth, columns)])
+    exact = (a.astype(float) @ b.astype(float)).astype(np.float16)
+    inputs = {"a": a, "b": b.T.copy() if transposed else b}
+    options = {"constants": ["b"], "expected": [exact], "rtol": 2**-10, "atol": 1e-4}
+    check_node("Gemm", inputs, {"transB": transposed}, **options)

@@ -22,6 +22,11 @@ def test_simplified_layer_normalization(seed):
     check("SimplifiedLayerNormalization", inputs, attributes, domain="", outputs=pick(rng, 1, 2))
 
 
+def test_layer_normalization_from_before_onnx_had_it():
+    _, draw = seeded(0)
+    check("LayerNormalization", [draw(2, 5, 8), draw(8), draw(8)], domain="", opset=11)
+
+
 @pytest.mark.parametrize("seed", range(24))
 @pytest.mark.parametrize("kind", ["", "Simplified"])
 def test_skip_normalizations(kind, seed):
@@ -118,12 +123,10 @@ def test_fused_gemm(seed, activation):
 
 CONV_ACTIVATIONS = {
     **dict.fromkeys([None, "Relu", "Sigmoid", "Tanh"]),
-
-        "LeakyRelu": [0.2],
-        "Clip": [-0.3, 0.8],
-        "HardSigmoid": [0.3, 0.4],
-        "HardSwish": [1 / 6, 0.5]
-    ,
+    "LeakyRelu": [0.2],
+    "Clip": [-0.3, 0.8],
+    "HardSigmoid": [0.3, 0.4],
+    "HardSwish": [1 / 6, 0.5],
 }
 
 

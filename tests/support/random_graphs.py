@@ -94,7 +94,36 @@ class RandomGraph:
         order = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
         scores = self.node("MatMul", a, self.node("Transpose", b, perm=order))
         scores = self.node("Div", scores, self.constant(2))
+        mask = self.constant(self.random(*self.pick((), (1, 1), shape[-2:-1], (2, 1, 1, 1))))
+        seen = self.node("Less", mask, self.constant(0.5))
+        scores = self.pick(
+            lambda: scores,
+            lambda: self.either_way("Add", scores, mask),
+            lambda: self.node("Where", seen, scores, self.constant(self.pick(-1, -1e38))),
+        )()
         return self.node("MatMul", self.node("Softmax", scores, axis=self.pick(-1, -1, 0)), b)
+
+    def with_projected_attention(self, a, b, shape):
+        x = self.node("Reshape", a, self.ints([0, -1, shape[-1]]))
+        operands = []
+        for order in [0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]:
+            product = self.node("MatMul", x, self.constant(self.random(shape[-1], 6)))
+            heads = self.node("Reshape", product, self.ints([0, 0, *self.pick((2, 3), (-1, 3))]))
+            operands.append(self.node("Transpose", heads, perm=order))
+        weights = self.node("Softmax", self.node("MatMul", *operands[:2]))
+        return self.node("MatMul", weights, operands[2])
+
+    def with_gates(self, a, b, _):
+        gate = self.pick(
+            lambda: self.node("Sigmoid", a),
+            lambda: self.node("HardSigmoid", a, alpha=self.pick(1 / 6, 0.2)),
+        )()
+        return self.either_way("Mul", self.either_way("Mul", a, gate), b)
+
+    def with_residual_normalization(self, a, b, shape):
+        total, scale = self.node("Add", a, b), self.constant(self.random(shape[-1]))
+        normalized = self.node("LayerNormalization", total, scale, epsilon=0.1)
+        return self.pick(lambda: normalized, lambda: self.node("Sub", normalized, total))()
 
     def with_computed_reshape(self, a, b, shape):
         sizes = self.node("Shape", self.pick(a, a, b))

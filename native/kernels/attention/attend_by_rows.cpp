@@ -27,8 +27,8 @@ class RowAttender {
   void run(int64_t head, int64_t first_row) {
     const int64_t kv_head = head / (p_.q.heads / p_.k.heads);
     const int64_t rows = std::min(tile_, p_.q.rows - first_row);
-    KeyRange keys{visible(first_row).first, visible(first_row + rows - 1).end};
-    if (p_.scores.tensor.defined()) keys = {0, p_.k.rows};
+    const KeyRange seen{visible(first_row).first, visible(first_row + rows - 1).end};
+    const KeyRange keys = p_.scores.tensor.defined() ? KeyRange{0, p_.k.rows} : seen;
 
     gemm_serial<T>(isa_, {.m = rows,
                           .n = keys.size(),
@@ -48,9 +48,9 @@ class RowAttender {
     T* y = p_.y.at<T>(batch_, head, first_row);
     gemm_serial<T>(isa_, {.m = rows,
                           .n = p_.v.width,
-                          .k = keys.size(),
-                          .a = {scores_.data() + keys.first, stride_},
-                          .b = {p_.v.at<T>(batch_, kv_head, keys.first), p_.v.row_stride},
+                          .k = seen.size(),
+                          .a = {scores_.data() + seen.first, stride_},
+                          .b = {p_.v.at<T>(batch_, kv_head, seen.first), p_.v.row_stride},
                           .c = y,
                           .c_stride = p_.y.row_stride});
     for (int64_t i = 0; i < rows; ++i)

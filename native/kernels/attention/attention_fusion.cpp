@@ -21,6 +21,11 @@ bool is_known(const Shape& shape) {
 
 Shape last_two(const Shape& shape) { return shape.slice(shape.size() - 2, shape.size()); }
 
+bool is_product(const Node& node) {
+  return node.is("MatMul") || (node.is("FusedMatMul", "com.microsoft") &&
+                               !node.get_int("transBatchA", 0) && !node.get_int("transBatchB", 0));
+}
+
 // An Add or a Where, and which of its inputs is the scores.
 struct Masking {
   Node* node;
@@ -41,9 +46,11 @@ class Chain {
       return;
 
     Node fused = make_internal_node("Attention", {lifted(q), lifted(k), lifted(v), mask()});
-    for (int i : {kQ, kV}) fused.set_ints(kAxes[i], {0, 1, 2, 3});
-    fused.set_ints(kAxes[kK], {0, 1, 3, 2});
-    fused.set_ints(kPermutation, {0, 1, 2, 3});
+    const Shape plain{0, 1, 2, 3}, turned{0, 1, 3, 2};
+    fused.set_ints(kAxes[kQ], first_->get_int("transA", 0) ? turned : plain);
+    fused.set_ints(kAxes[kK], first_->get_int("transB", 0) ? plain : turned);
+    fused.set_ints(kAxes[kV], plain);
+    fused.set_ints(kPermutation, plain);
     fused.set_float(kScale, scale_);
     fused.set_float(kSoftcap, softcap_);
     fused.set_int(kDropsNan, drops_nan_);
@@ -109,7 +116,7 @@ class Chain {
 
   bool follow_scales(Node* node) {
     scale_ = 1, softcap_ = 0;
-    while (node && !node->is("MatMul")) {
+    while (node && !is_product(*node)) {
       if (const auto scaling = scaling_of(graph_, node)) {
         scale_ *= scaling->factor;
         node = source(scaling->x);
@@ -120,6 +127,7 @@ class Chain {
         return false;
       }
     }
+    if (node) scale_ *= node->get_float("alpha", 1);
     return (first_ = node) && __builtin_isnormal(float(scale_));
   }
 

@@ -90,6 +90,7 @@ class GroupQueryAttention : public Kernel {
     const KvCache values(ctx.optional_input(kPastValue), p.v, format(ctx, kValueScale),
                          steps.data(), capacity);
     p.k = keys.readable(), p.v = values.readable();
+    p.k.rows = p.v.rows = std::min(p.k.rows, total);  // Padding may have been cached beyond it.
     ctx.parallel_for(2 * batch * kv_heads_, capacity * p.k.width, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         (i % 2 ? values : keys).fill(ctx.isa(), i / 2 / kv_heads_, i / 2 % kv_heads_);

@@ -42,6 +42,18 @@ void dense_layer(Inference& f) {
       0, f.has_input(dense::kResidual) ? f.broadcast(shape, f.shape(dense::kResidual)) : shape);
 }
 
+void fused_product(Inference& f) {
+  f.set_type(0, f.type(0));
+  const Shape &a = f.shape(0), &b = f.shape(1);
+  if (a.size() < 2 || b.size() < 2 || f.node.get_int("transBatchA", 0) ||
+      f.node.get_int("transBatchB", 0))
+    return;
+  Shape shape = f.broadcast(a.slice(0, a.size() - 2), b.slice(0, b.size() - 2));
+  shape.push_back(a[a.size() - (f.node.get_int("transA", 0) ? 1 : 2)]);
+  shape.push_back(b[b.size() - (f.node.get_int("transB", 0) ? 2 : 1)]);
+  f.set_shape(0, shape);
+}
+
 void gemm(Inference& f, DType type, int b_index) {
   f.set_type(0, type);
   const auto is_matrix = [&](int index) {
@@ -74,7 +86,8 @@ OL_INFER("", "Gemm", [](Inference& f) { gemm(f, f.type(0), 1); });
 OL_INFER("", "Attention Det Einsum GRU LSTM RNN", first_type);
 OL_INFER(kInternalDomain, "Gemm MatMul", dense_layer);
 
-OL_INFER("com.microsoft", "CDist FusedMatMul", first_type);
+OL_INFER("com.microsoft", "CDist", first_type);
+OL_INFER("com.microsoft", "FusedMatMul TransposeMatMul", fused_product);
 OL_INFER("com.microsoft", "FusedGemm", [](Inference& f) { gemm(f, f.type(0), 1); });
 OL_INFER("com.microsoft", "QGemm",
          [](Inference& f) { gemm(f, f.has_input(7) ? f.type(8) : DType::Float, 3); });

@@ -84,8 +84,9 @@ void rms_normalization(Context& ctx) {
   ctx.set_output(1, ctx.cast(result.inverse_deviation, stash_type));
 }
 
+// onnxruntime's optimiser writes it into models of any opset.
 OL_REGISTER(
-    KernelDef("LayerNormalization", 17).types(kFloats).parallel(32768).run(layer_normalization));
+    KernelDef("LayerNormalization", 1).types(kFloats).parallel(32768).run(layer_normalization));
 OL_REGISTER(
     KernelDef("RMSNormalization", 23).types(kFloats).parallel(32768).run(rms_normalization));
 OL_REGISTER(KernelDef("SimplifiedLayerNormalization", 1)
