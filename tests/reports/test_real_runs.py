@@ -17,7 +17,7 @@ def test_a_real_run_fits_the_schema_in_every_format_and_compares_with_its_own_fi
     report = json.loads((sandbox / "run.json").read_bytes())
     jsonschema.validate(report, report_schema())
     answer = " ".join(done.stdout.partition("\n\n")[0].split())
-    assert report["tuning_comparison"]["advice"] in answer and "fastest" in answer
+    assert report["tuning_comparison"]["advice"] in answer and "× the speed of" in answer
     assert max(map(len, done.stdout.splitlines())) <= 100 and "Wrote run.xlsx" in done.stdout
 
     comparison = run_json("compare", report["run_id"], "run.json")
