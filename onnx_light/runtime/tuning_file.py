@@ -83,17 +83,20 @@ def read_entries(path: CachePath = None) -> list[CacheEntry]:
 
 def read_leniently(path: CachePath = None) -> tuple[list[CacheEntry], list[str]]:
     """The readable entries, and what is wrong with each of the others."""
-    file, entries, problems = cache_path(path), [], []
+    file, problems = cache_path(path), []
+    entries: dict[object, CacheEntry] = {}
     for number, raw in enumerate(_raw_entries(file), 1):
         try:
             # Not strictly, so that 32768.0 and "32768" are the number that they look like.
-            entries.append(_respelled(msgspec.convert(raw, CacheEntry, strict=False)))
+            entry = _respelled(msgspec.convert(raw, CacheEntry, strict=False))
+            if entries.setdefault(entry.key, entry).values != entry.values:
+                raise msgspec.ValidationError("an earlier one gives this kernel other values")
         except msgspec.ValidationError as error:
             problems.append(
                 f"Entry {number} of the tuning cache {file} is not applied ({error}). "
                 f"Repair it, {_other_remedy(file)}"
             )
-    return entries, problems
+    return list(entries.values()), problems
 
 
 def write_entries(file: Path, entries: list[CacheEntry]) -> None:

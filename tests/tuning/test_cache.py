@@ -162,6 +162,15 @@ def test_a_bad_entry_is_named_and_costs_no_other(cache, fields, message):
         assert schema()["active_values"] == {THRESHOLD: 123}
 
 
+def test_a_second_entry_for_one_subject_is_named(cache):
+    persist(123)
+    content = json.loads(cache.read_text())
+    content["entries"] += [content["entries"][0] | {"kernel": "NOT", "values": {THRESHOLD: 9}}]
+    cache.write_text(json.dumps(content))
+    with pytest.warns(TuningCacheWarning, match="Entry 2 .* other values"):
+        assert schema()["active_values"] == {THRESHOLD: 123}
+
+
 def test_a_value_ends_with_the_source_that_it_was_chosen_on(cache):
     persist(123)
     edit_entry(cache, kernel_source="0123456789abcdef")
