@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from onnx_light.records.plugin import BUILT_IN
 from onnx_light.records.wording import counted, format_parameters, format_seconds, format_shapes
 from onnx_light.reports.blocks import (
     Block,
@@ -33,7 +34,9 @@ _CASE_COLUMNS: list[Column["CaseTimes"]] = [
 def kernel_list(kernels: Sequence[_Data]) -> list[Section]:
     by_parameters: dict[str, list[str]] = {}
     for kernel in kernels:
-        by_parameters.setdefault(", ".join(kernel["parameter_names"]), []).append(kernel["name"])
+        own = "" if kernel["implementation"] == BUILT_IN else f"[{kernel['implementation']}]"
+        names = by_parameters.setdefault(", ".join(kernel["parameter_names"]), [])
+        names.append(kernel["name"] + own)
     tunable = sum(bool(kernel["parameter_names"]) for kernel in kernels)
     summary = (
         f"{counted(len(kernels), 'kernel')}, {tunable} tunable. "

@@ -60,7 +60,7 @@ class RunStore:
                     )
                 self._db.execute("PRAGMA synchronous = NORMAL")
                 plan = upgrade_plan(self._document("plan", dict), version)
-                self.plan = msgspec.convert(plan, RunPlan)
+                self.plan = msgspec.convert(plan, RunPlan, str_keys=True)
                 self.findings = self._document("findings", Findings)
             except BaseException:
                 self._db.close()

@@ -3,9 +3,11 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from onnx_light.errors import UsageError
+from onnx_light.records.task import CaseRef, Variant
 from onnx_light.store import run_store
 from onnx_light.store.catalogue import (
     continue_run,
@@ -32,6 +34,12 @@ def test_the_first_measurement_of_a_cell_wins():
         store.add([measured("a", [1.0]), measured("a", [2.0])])
         store.add([measured("a", [3.0])])
         assert [m.iteration_seconds for m in store.measurements("grid").values()] == [[1.0]]
+
+
+def test_a_plan_with_resized_cases_reads_back():
+    case = CaseRef(name="a", source="builtin", variant=Variant(template="b", sizes={64: 8}))
+    with start_run(plan := msgspec.structs.replace(make_plan(), cases=(case,))) as store:
+        assert store.plan == plan
 
 
 def test_a_running_run_can_be_read_but_not_resumed_or_deleted():

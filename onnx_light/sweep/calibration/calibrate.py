@@ -121,8 +121,8 @@ class Calibrator:
         self._options = msgspec.structs.replace(
             options,
             query=CaseQuery(mode="benchmark"),
-            threads=cpu.threads,
-            isa=cpu.isa,
+            threads=(cpu.threads,),
+            isa=(cpu.isa,),
             timeout=_TIMEOUT_SECONDS,
         )
         self._result = Calibration(
