@@ -125,7 +125,7 @@ def write_large_model(folder: Path, layers: int = 36, width: int = 4096) -> Path
             for key, value in place.items():
                 tensor.external_data.add(key=key, value=str(value))
             model.graph.initializer.append(tensor)
-            weights.tofile(file)
+            np.roll(weights, i).tofile(file)
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     return folder / "model.onnx"
 

@@ -1,11 +1,13 @@
 #include "plan/compiler.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "core/thread_pool.h"
 #include "graph/inference.h"
 #include "graph/pipeline.h"
+#include "graph/signature.h"
 #include "plan/liveness.h"
 
 namespace onnx_light {
@@ -40,6 +42,33 @@ std::shared_ptr<const Node> hand_over(GraphNode& node) {
   copy->attributes = std::move(attributes);
   return copy;
 }
+
+void share_set_up(const Step& prepared, Step& step) {
+  step.kernel = prepared.kernel;
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    if (prepared.inputs[i].source == Source::Slot) continue;
+    const ValueId id = step.inputs[i].id;
+    step.inputs[i] = prepared.inputs[i];
+    step.inputs[i].id = id;
+  }
+}
+
+// Layers that have the same weights, and the branches of an If, pack them once.
+class Twins {
+ public:
+  // Where the step of the first node like this one is noted; null if there can be none.
+  const Step** first_like(const Model& model, const GraphNode& node) {
+    const auto is_weight = [&](ValueId id) {
+      return id != kOmitted && model.values[id].is_weight();
+    };
+    if (node.is_hidden() || std::ranges::none_of(node.inputs, is_weight)) return nullptr;
+    std::string signature = signature_of(model, node, Sameness::SetUp);
+    return signature.empty() ? nullptr : &steps_[std::move(signature)];
+  }
+
+ private:
+  std::unordered_map<std::string, const Step*> steps_;
+};
 
 std::vector<int> count_uses(const Model& model) {
   std::vector<int> uses(model.values.size());
@@ -96,14 +125,6 @@ Step Compiler::make_step(const Model& model, const GraphNode& node,
 }
 
 void Compiler::set_up(Step& step, const GraphNode& node, const Environment& environment) const {
-  if (node.prepared) {
-    step.kernel = node.prepared->kernel;
-    for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (node.prepared->inputs[i].source != Source::Slot)
-        step.inputs[i] = node.prepared->inputs[i];
-    }
-    return;
-  }
   const KernelDef& definition = *step.state->definition;
   naming_node(node, [&] {
     require_accepted(step, step.static_key_type);
@@ -144,6 +165,7 @@ std::unique_ptr<Executable> Compiler::compile(Model& model) {
   environment = {options_.threads, options_.isa, {}, &uncounted_};
   environment.graphs.resize(model.graphs.size());
   std::vector<int> uses = count_uses(model);
+  Twins twins;
   for (size_t index = 0; index < model.graphs.size(); ++index) {
     Graph& graph = model.graphs[index];
     Subgraph& compiled = environment.graphs[index];
@@ -157,12 +179,15 @@ std::unique_ptr<Executable> Compiler::compile(Model& model) {
     }
     compiled.steps.reserve(graph.nodes.size());
     for (GraphNode& node : graph.nodes) {
+      const Step** twin = twins.first_like(model, node);
       Step& step = compiled.steps.emplace_back(make_step(model, node, hand_over(node)));
       for (ValueId id : node.inputs) {
         if (id == kOmitted || --uses[id] > 0) continue;
         if (model.values[id].is_weight()) model.values[id].constant.reset();
       }
-      set_up(step, node, environment);
+      const Step* prepared = twin && *twin ? *twin : node.prepared;
+      prepared ? share_set_up(*prepared, step) : set_up(step, node, environment);
+      if (twin && !*twin) *twin = &step;
       step.state->planned_types |= TypeSet(step.static_key_type).bits();
     }
   }

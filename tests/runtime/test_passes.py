@@ -1,5 +1,6 @@
 """What each general pass achieves, and plans for the shapes that are fed."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -168,3 +169,16 @@ def test_only_zeros_around_the_image_become_a_convs_own_padding(pad, pads, conv,
     assert (operators(plan) == ["Conv"]) == fuses
     (expected,) = Plan(model, threads=1, passes=NO_PASSES).run(feeds)
     np.testing.assert_allclose(plan.run(feeds)[0], expected, atol=1e-5, strict=True)
+
+
+def test_layers_with_the_same_weights_pack_them_once():
+    weights = np.roll(np.eye(256, dtype=np.float32), 1, axis=1)
+    nodes = "a = MatMul(x, w)  b = MatMul(a, w)  c = MatMul(b, w)  y = Gemm<transB = 1>(c, w)"
+    model = parse(f"g (float[n, 256] x) => (float y) {{ {nodes} }}")
+    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    gc.collect()
+    before = native.pool_statistics()["live_bytes"]
+    plan = Plan(model, threads=1)
+    assert native.pool_statistics()["live_bytes"] - before < 3 * weights.nbytes
+    x = np.arange(512, dtype=np.float32).reshape(2, 256)
+    assert np.array_equal(plan.run({"x": x})[0], np.roll(x, 2, axis=1))
