@@ -54,8 +54,10 @@ class Evaluator:
         implementations: Mapping[str, str] | None = None,
     ) -> None:
         warn_once_if_stale()
-        if not isinstance(model, onnx.ModelProto):
-            model = read_model(Path(model))
+        if isinstance(model, onnx.ModelProto):
+            self._outline = without_weights(model)
+        else:
+            self._outline = model = read_model(Path(model))
         threads = len(allowed_cores()) if threads is None else threads
         isa = resolve_isa(isa)
         is_cached = use_cache and os.path.exists(cache_path())
@@ -69,7 +71,6 @@ class Evaluator:
         )
         self.output_names = [output.name for output in model.graph.output]
         self._run = self.plan.run
-        self._outline = without_weights(model)
 
     def run(self, output_names: Sequence[str] | None, feeds: Mapping[str, Value]) -> list[Value]:
         """The named outputs, or all. Later calls do not overwrite them."""
