@@ -21,4 +21,7 @@ def test_a_real_run_fits_the_schema_in_every_format_and_compares_with_its_own_fi
     assert max(map(len, done.stdout.splitlines())) <= 100 and "Wrote run.xlsx" in done.stdout
 
     comparison = run_json("compare", report["run_id"], "run.json")
-    assert [(case["ratio"], case["verdict"]) for case in comparison["cases"]] == [(1, "unchanged")]
+    assert {case["peer"]: case["ratio"] for case in comparison["cases"]} == {
+        None: 1,
+        "onnxruntime": 1,
+    }

@@ -134,8 +134,8 @@ def test_a_real_gain_is_confirmed_and_its_command_persists_it_but_backend_does_n
     assert comparison["confirmation"]["interval"][0] > 1.02
     assert [len(row["speedup_interval"]) for row in report["cases"]] == [2, 2]
 
-    *_, advice, command = text.splitlines()
-    assert advice.startswith(f"Use {THRESHOLD}=4096")
+    assert f"\nUse {THRESHOLD}=4096" in text.partition("\n\n")[0]
+    (command,) = [line for line in text.splitlines() if line.startswith("  onnx-light ")]
     run_cli(*shlex.split(command)[1:])
     assert cached_values() == [{THRESHOLD: 4096}]
 
