@@ -37,7 +37,8 @@ struct BlockRows {
   int64_t count;
   const float* reals;
   const int8_t* codes;
-  const ActivationBlock* blocks;
+  const ActivationBlock* blocks;  // By block, and then by row.
+  int64_t blocks_apart;
   const float* bias;  // May be null.
   float* y;
 };
@@ -48,7 +49,7 @@ OL_SIMD_DECLARE(void pack_block_panel(const uint8_t* source, int64_t columns, in
                                       uint32_t* target));
 // `row` holds padded_k() values.
 OL_SIMD_DECLARE(void quantize_activations(const BlockMatrix& b, const float* row, int8_t* codes,
-                                          ActivationBlock* blocks));
+                                          ActivationBlock* blocks, int64_t blocks_apart));
 // Both compute the panels [first, last).
 OL_SIMD_DECLARE(void multiply_block_codes(const BlockMatrix& b, const BlockRows& rows,
                                           int64_t first, int64_t last, bool dot_products));

@@ -40,6 +40,19 @@ void store_tile(const BlockMatrix& b, const BlockRows& rows, int64_t row, int co
 // Narrow keeps its sums in 16 bits, which hold those of 32 codes of four bits.
 enum class Method { Dot, Narrow, Widening };
 
+template <Method How>
+OL_INLINE Ints accumulate(Ints sum, Ints weights, Ints a) {
+  if constexpr (How == Method::Dot) return dot_quads(sum, weights, a);
+  if constexpr (How == Method::Widening) return dot_quads_widening(sum, weights, a);
+#if defined(__AVX512F__) || (defined(__AVX2__) && OL_VECTOR_BYTES == 32)
+  Ints product;  // In one piece, or GCC spills the sums.
+  asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+               : "+v"(sum), "=&v"(product)
+               : "v"(weights), "v"(a));
+#endif
+  return sum;
+}
+
 template <int Bits, Method How, int Rows>
 [[gnu::noinline]] void multiply_codes(const BlockMatrix& b, const BlockRows& rows, int64_t row,
                                       int64_t panel) {
@@ -49,13 +62,22 @@ template <int Bits, Method How, int Rows>
   const int64_t at_once = How == Method::Narrow && words > Bits ? Bits : words;
   const uint32_t* weights = b.words + panel * blocks * words * kPanel;
   const int8_t* codes = rows.codes + row * stride;
-  const ActivationBlock* about = rows.blocks + row * blocks;
+  const ActivationBlock* about = rows.blocks + row;
   Floats totals[Rows][2] = {};
-  for (int64_t block = 0; block < blocks; ++block, ++about) {
-    for (int64_t done = 0; done < words; done += at_once) {
+  for (int64_t block = 0; block < blocks; ++block, about += rows.blocks_apart) {
+    const int64_t index = (panel * blocks + block) * kPanel;
+    const Floats scales[] = {load_parameters(b.scales, index),
+                             load_parameters(b.scales, index + kWords)};
+    for (int v = 0; v < 2 && b.shifts.data; ++v) {
+      const Floats shift = load_parameters(b.shifts, index + v * kWords) * (v ? scales[1] : scales[0]);
+      OL_UNROLL for (int i = 0; i < Rows; ++i) totals[i][v] += shift * about[i].sum;
+    }
+    int64_t done = 0;
+    do {
       Ints sums[Rows][2];
-      OL_UNROLL for (int i = 0; i < Rows; ++i) {
-        sums[i][0] = sums[i][1] = How == Method::Narrow ? Ints{} : splat(about[i * blocks].offset);
+      OL_UNROLL for (int i = 0; i < 2 * Rows; ++i) {
+        Ints start = How == Method::Narrow ? Ints{} : splat(about[i / 2].offset);
+        sums[i / 2][i % 2] = pinned(start);
       }
       int64_t left = at_once;
       do {
@@ -70,42 +92,25 @@ template <int Bits, Method How, int Rows>
           }
           OL_UNROLL for (int i = 0; i < Rows; ++i) {
             const Ints a = broadcast_word(codes + i * stride + 4 * field);
-            OL_UNROLL for (int v = 0; v < 2; ++v) {
-              Ints& sum = sums[i][v];
-              if constexpr (How == Method::Narrow) {
-                sum = settled(bit_cast<Ints>(bit_cast<Shorts>(sum) + multiply_byte_pairs(w[v], a)));
-              } else {
-                sum =
-                    How == Method::Dot ? dot_quads(sum, w[v], a) : dot_quads_widening(sum, w[v], a);
-              }
-            }
+            OL_UNROLL for (int v = 0; v < 2; ++v) sums[i][v] = accumulate<How>(sums[i][v], w[v], a);
           }
         }
         weights += kPanel, codes += 4 * kFields;
       } while (--left);
-
-      const int64_t index = (panel * blocks + block) * kPanel;
-      const bool shifts = b.shifts.data && done == 0;
-      OL_UNROLL for (int v = 0; v < 2; ++v) {
-        const Floats scale = load_parameters(b.scales, index + v * kWords);
-        OL_UNROLL for (int i = 0; i < Rows; ++i) {
-          Ints sum = sums[i][v];
+      // Many totals stay in memory, and nothing below is loaded early: the sums need the registers.
+      if constexpr (Rows > 2) asm volatile("" : : "r"(totals), "r"(scales) : "memory");
+      OL_UNROLL for (int i = 0; i < Rows; ++i) {
+        OL_UNROLL for (int v = 0; v < 2; ++v) {
+          Ints sum = pinned(sums[i][v]);
           if constexpr (How == Method::Narrow) {
-            sum = add_neighbours(bit_cast<Shorts>(sum)) + (done ? 0 : about[i * blocks].offset);
+            sum = add_neighbours(bit_cast<Shorts>(sum)) + (done ? 0 : about[i].offset);
           }
-          totals[i][v] = fma(to_floats(sum), scale * about[i * blocks].scale, totals[i][v]);
-        }
-        if (!shifts) continue;
-        const Floats shift = load_parameters(b.shifts, index + v * kWords) * scale;
-        OL_UNROLL for (int i = 0; i < Rows; ++i) {
-          totals[i][v] = fma(shift, splat(about[i * blocks].sum), totals[i][v]);
+          totals[i][v] = fma(to_floats(sum), scales[v] * about[i].scale, totals[i][v]);
         }
       }
-    }
+    } while (How == Method::Narrow && (done += at_once) < words);
   }
-  Floats finished[Rows][2];  // Only this copy has to live in memory.
-  OL_UNROLL for (int i = 0; i < 2 * Rows; ++i) finished[i / 2][i % 2] = totals[i / 2][i % 2];
-  store_tile(b, rows, row, Rows, panel, finished);
+  store_tile(b, rows, row, Rows, panel, totals);
 }
 
 template <int Bits, Method How>
@@ -224,7 +229,7 @@ void pack_block_panel(const uint8_t* source, int64_t columns, int64_t words, uin
 }
 
 void quantize_activations(const BlockMatrix& b, const float* row, int8_t* codes,
-                          ActivationBlock* blocks) {
+                          ActivationBlock* blocks, int64_t apart) {
   const int64_t size = b.block_size, count = b.blocks;
   const int32_t middle = 1 << (b.bits - 1);
   // Two loops, so that neither is one long chain of dependent steps.
@@ -233,10 +238,10 @@ void quantize_activations(const BlockMatrix& b, const float* row, int8_t* codes,
     for (int64_t j = 0; j < size; j += kWords) {
       largest = max(largest, bit_cast<Ints>(abs(load(row + block * size + j))));
     }
-    blocks[block].scale = bit_cast<float>(reduce_max(largest));
+    blocks[block * apart].scale = bit_cast<float>(reduce_max(largest));
   }
   for (int64_t block = 0; block < count; ++block) {
-    const float largest = blocks[block].scale, inverse = largest > 1e-36f ? 127 / largest : 0;
+    const float largest = blocks[block * apart].scale, inverse = largest > 1e-36f ? 127 / largest : 0;
     Ints sums = {};
     for (int64_t j = block * size; j < (block + 1) * size; j += kWords) {
       const Ints rounded = round_to_ints(load(row + j) * inverse);
@@ -244,7 +249,7 @@ void quantize_activations(const BlockMatrix& b, const float* row, int8_t* codes,
       store(reinterpret_cast<uint8_t*>(codes) + j, low_bytes(rounded));
     }
     const int32_t sum = reduce_add(sums);
-    blocks[block] = {largest / 127, largest / 127 * sum, -middle * sum};
+    blocks[block * apart] = {largest / 127, largest / 127 * sum, -middle * sum};
   }
   dispatch_bits(b.bits,
                 [&]<int Bits>() { group_by_field<Bits>(codes, count * size, CountUp<16>()); });

@@ -31,6 +31,15 @@ OL_INLINE V settled(V sum) {
   return sum;
 }
 
+// The same, and each call gives a value of its own.
+template <class V>
+OL_INLINE V pinned(V value) {
+#if defined(__x86_64__) && (OL_VECTOR_BYTES < 64 || defined(__AVX512F__))
+  asm volatile("" : "+v"(value));
+#endif
+  return value;
+}
+
 // Adds to each lane the four products of its bytes, unsigned in `u` and signed in `s`. Only where
 // has_dot_products() says so: the assembler takes the instruction without the compiler's flag.
 OL_INLINE Ints dot_quads(Ints sum, [[maybe_unused]] Ints u, [[maybe_unused]] Ints s) {

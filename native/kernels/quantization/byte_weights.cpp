@@ -7,7 +7,7 @@ namespace onnx_light {
 namespace {
 
 // Widening both operands costs a fifth to a third more than multiplying bytes does.
-constexpr int64_t kQuadsForEachSpill = 6;
+constexpr int64_t kQuadsForEachSpill = 4;
 constexpr int64_t kFewestRowsForPairs = 3;
 
 }  // namespace

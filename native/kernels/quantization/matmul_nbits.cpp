@@ -105,7 +105,7 @@ class MatMulNBits : public Kernel {
       return for_each_tile(
           ctx, product, [&](int64_t row, int64_t rows, int64_t first, int64_t last) {
             OL_SIMD(isa, multiply_block_reals)(
-                b, {rows, reals + row * k, nullptr, nullptr, bias, product.c + row * b.n}, first,
+                b, {rows, reals + row * k, nullptr, nullptr, 0, bias, product.c + row * b.n}, first,
                 last);
           });
     }
@@ -113,12 +113,12 @@ class MatMulNBits : public Kernel {
     Scratch<ActivationBlock> blocks(m * b.blocks);
     ctx.parallel_for(m, 4 * k, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        OL_SIMD(isa, quantize_activations)(b, reals + i * k, &codes[i * k], &blocks[i * b.blocks]);
+        OL_SIMD(isa, quantize_activations)(b, reals + i * k, &codes[i * k], &blocks[i], m);
       }
     });
     for_each_tile(ctx, product, [&](int64_t row, int64_t rows, int64_t first, int64_t last) {
       OL_SIMD(isa, multiply_block_codes)(
-          b, {rows, nullptr, &codes[row * k], &blocks[row * b.blocks], bias, product.c + row * b.n},
+          b, {rows, nullptr, &codes[row * k], &blocks[row], m, bias, product.c + row * b.n},
           first, last, dot_products_);
     });
   }
