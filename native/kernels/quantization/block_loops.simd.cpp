@@ -69,7 +69,8 @@ template <int Bits, Method How, int Rows>
     const Floats scales[] = {load_parameters(b.scales, index),
                              load_parameters(b.scales, index + kWords)};
     for (int v = 0; v < 2 && b.shifts.data; ++v) {
-      const Floats shift = load_parameters(b.shifts, index + v * kWords) * (v ? scales[1] : scales[0]);
+      const Floats shift =
+          load_parameters(b.shifts, index + v * kWords) * (v ? scales[1] : scales[0]);
       OL_UNROLL for (int i = 0; i < Rows; ++i) totals[i][v] += shift * about[i].sum;
     }
     int64_t done = 0;
@@ -241,7 +242,8 @@ void quantize_activations(const BlockMatrix& b, const float* row, int8_t* codes,
     blocks[block * apart].scale = bit_cast<float>(reduce_max(largest));
   }
   for (int64_t block = 0; block < count; ++block) {
-    const float largest = blocks[block * apart].scale, inverse = largest > 1e-36f ? 127 / largest : 0;
+    const float largest = blocks[block * apart].scale,
+                inverse = largest > 1e-36f ? 127 / largest : 0;
     Ints sums = {};
     for (int64_t j = block * size; j < (block + 1) * size; j += kWords) {
       const Ints rounded = round_to_ints(load(row + j) * inverse);

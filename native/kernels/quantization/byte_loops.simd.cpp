@@ -104,12 +104,14 @@ void multiply_rows(ByteTile t, const Block& block, const ByteResult* fetched) {
   const int tiles = ceil_div(block.rows, How == ByteMethod::Widening ? 2 : kTileRows);
   const int height = static_cast<int>(block.rows) / tiles, taller = block.rows - height * tiles;
   t.upcoming_step = at_most(64, 4 * kBytePanel / tiles + 1);
+  const auto loop =
+      block.columns > 2 * kWords ? tile_loop<How, kBytePanel / kWords> : tile_loop<How, 2>;
+  const TileLoop low = loop(height), tall = taller ? loop(height + 1) : low;
   for (int64_t i = 0, row = block.row; i < tiles; ++i) {
     const int64_t rows = height + (i < taller);
     if (fetched) prefetch_result(*fetched, {row, rows, block.column, block.columns});
     row += rows;
-    (block.columns > 2 * kWords ? tile_loop<How, kBytePanel / kWords>(rows)
-                                : tile_loop<How, 2>(rows))(t);
+    (i < taller ? tall : low)(t);
     t.rows += rows, t.sums += rows * kBytePanel, t.start += rows * t.start_stride;
     t.upcoming += t.upcoming_step * t.quads;
   }
@@ -131,6 +133,8 @@ void multiply_block(const ByteProduct& p, const Block& block, const int32_t* sta
   const int64_t most =
       How == ByteMethod::Pairs ? at_most(p.quads_at_once, kMostQuadsWidened) : p.quads_at_once;
   const int64_t at_once = quads <= most ? quads : ceil_div(quads, ceil_div(quads, most));
+  // The hardware itself fetches rows of the result that lie close together.
+  const bool is_scattered = p.result.stride > 192;
   ByteTile t{static_cast<const char*>(p.a), p.rows + block.row, {}, 0, {}, start, 0, sums, {}, 0};
   for (int64_t q = 0; q < quads; q += at_once, t.start = sums, t.start_stride = kBytePanel) {
     t.offsets = p.offsets + q, t.quads = at_most(at_once, quads - q);
@@ -138,7 +142,7 @@ void multiply_block(const ByteProduct& p, const Block& block, const int32_t* sta
     t.upcoming = reinterpret_cast<const char*>(t.b + t.quads * kBytePanel);
     alignas(64) uint32_t widened[How == ByteMethod::Pairs ? 2 * kMostQuadsWidened * kBytePanel : 1];
     if constexpr (How == ByteMethod::Pairs) widen_weights(t.b, t.quads, widened), t.b = widened;
-    multiply_rows<How>(t, block, q + at_once >= quads ? &p.result : nullptr);
+    multiply_rows<How>(t, block, q + at_once >= quads && is_scattered ? &p.result : nullptr);
   }
   if constexpr (How == ByteMethod::Narrow) {
     constexpr int64_t kSpillsAtOnce = 128;

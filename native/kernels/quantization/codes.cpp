@@ -41,7 +41,8 @@ Quantization Quantization::covering(const NodeScope& scope, const Tensor& x) {
 
 Rounding8 Quantization::rounding(float minimum, float maximum) const {
   const float lowest = -unsigned_zero(), highest = lowest + 255;
-  if (!(scale > 0)) return {lowest, highest, zero_point};  // No pass bounds such a result.
+  // No pass bounds such a result.
+  if (!(scale > 0 && scale < __builtin_inff())) return {lowest, highest, zero_point};
   return {std::clamp(__builtin_rintf(minimum / scale), lowest, highest),
           std::clamp(__builtin_rintf(maximum / scale), lowest, highest), zero_point};
 }

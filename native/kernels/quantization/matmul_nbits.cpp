@@ -118,8 +118,8 @@ class MatMulNBits : public Kernel {
     });
     for_each_tile(ctx, product, [&](int64_t row, int64_t rows, int64_t first, int64_t last) {
       OL_SIMD(isa, multiply_block_codes)(
-          b, {rows, nullptr, &codes[row * k], &blocks[row], m, bias, product.c + row * b.n},
-          first, last, dot_products_);
+          b, {rows, nullptr, &codes[row * k], &blocks[row], m, bias, product.c + row * b.n}, first,
+          last, dot_products_);
     });
   }
 
