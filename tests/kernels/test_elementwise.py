@@ -147,6 +147,13 @@ def test_a_unary_operator_follows_its_formula_at_every_type(entry):
         check(*entry, type_name, [x], opset)
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_shrink_keeps_every_bit_of_a_wide_integer(dtype):
+    x = np.array([np.iinfo(dtype).max - 1, 2**53 + 3, 1], dtype)
+    expected = np.array([x[0] - 2, x[1] - 2, 0], dtype)
+    check_node("Shrink", {"x": x}, {"lambd": 1.5, "bias": 2.0}, expected=[expected], rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("entry", BINARY, ids=label)
 def test_a_binary_operator_follows_its_formula_at_every_type(entry):
     types, opset = schema_types(entry[0])

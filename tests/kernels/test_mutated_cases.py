@@ -45,7 +45,9 @@ def agreed_outputs(mutant):
         return None
     try:
         first = open_plain_oracle(mutant.model())(mutant.feeds)
-        second = ReferenceEvaluator(mutant.model()).run(None, mutant.feeds)
+        # A cast that overflows is undefined, and both may happen to give the same for it.
+        with np.errstate(invalid="raise"):
+            second = ReferenceEvaluator(mutant.model()).run(None, mutant.feeds)
     except Exception:
         return None
     return None if compare_outputs(second, first, 1e-4, 1e-5) else first

@@ -64,6 +64,8 @@ OL_LOOPS(shrink) {
 #if OL_ONCE
 #include <limits>
 
+#include <limits>
+
 #include "kernels/elementwise/map.h"
 
 namespace onnx_light {
@@ -94,8 +96,27 @@ void run_thresholded_relu(Context& ctx) {
   run_map(ctx, thresholded_relu_loop, {&ctx.input(0), &alpha});
 }
 
+// A double cannot hold every 64-bit integer. Results beyond the type's range saturate.
+template <class T>
+void shrink_exactly(Context& ctx) {
+  using Limits = std::numeric_limits<T>;
+  const Tensor& x = ctx.input(0);
+  const long double lambda = ctx.node().get_float("lambd", 0.5f),
+                    bias = ctx.node().get_float("bias", 0);
+  const T* in = x.data<T>();
+  T* out = ctx.output_in_place(0, x.dtype(), x.shape()).template data<T>();
+  ctx.parallel_for(x.size(), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const long double y = in[i] < -lambda ? in[i] + bias : in[i] > lambda ? in[i] - bias : 0;
+      out[i] = y >= Limits::max() ? Limits::max() : y > Limits::min() ? T(y) : Limits::min();
+    }
+  });
+}
+
 void run_shrink(Context& ctx) {
   const Tensor& x = ctx.input(0);
+  if (x.dtype() == DType::Int64) return shrink_exactly<int64_t>(ctx);
+  if (x.dtype() == DType::UInt64) return shrink_exactly<uint64_t>(ctx);
   const Tensor lambda = coefficient(x, ctx.node().get_float("lambd", 0.5f));
   const Tensor bias = coefficient(x, ctx.node().get_float("bias", 0));
   run_map(ctx, shrink_loop, {&x, &lambda, &bias});
@@ -142,8 +163,8 @@ OL_REGISTER(KernelDef("PRelu", 7).types(kFloats | kWideIntegers).parallel().run(
 OL_REGISTER(KernelDef("ThresholdedRelu", 10).types(kFloats).parallel().run(run_thresholded_relu));
 OL_REGISTER(KernelDef("Clip", 6).types(kNumbers).parallel().run(run_clip));
 OL_REGISTER(KernelDef("Shrink", 9)
-                .types(kFloats)
-                .widen(kIntegers, DType::Double)
+                .types(kNumbers)
+                .widen(kIntegers - DType::Int64 - DType::UInt64, DType::Double)
                 .parallel()
                 .run(run_shrink));
 
