@@ -52,16 +52,6 @@ def test_other_axes_and_weights_for_each_row_stay_outside():
     assert g.steps("normalization", y, z).count("LayerNormalization") == 1
 
 
-@pytest.mark.parametrize("op_type", ["LayerNormalization", "RMSNormalization"])
-@pytest.mark.parametrize("keeps_sum", [False, True])
-def test_a_residual_sum_joins_its_normalisation(op_type, keeps_sum):
-    g = graph(0)
-    total = g.Add(g.Neg(g.feed(2, 40, 20)), g.Neg(g.feed(2, 40, 20)))
-    y = getattr(g, op_type)(total, *(g.weights(20) for _ in range(1 + ("Layer" in op_type))))
-    steps = g.steps("residual_normalization", *[y, total][: 1 + keeps_sum])
-    assert "Add" not in steps and steps[-1].startswith("Skip")
-
-
 def gelu_tanh(g, x):
     cube = pick(g.rng, "Pow", "Mul", "factored")
     if cube == "factored":

@@ -120,11 +120,6 @@ class RandomGraph:
         )()
         return self.either_way("Mul", self.either_way("Mul", a, gate), b)
 
-    def with_residual_normalization(self, a, b, shape):
-        total, scale = self.node("Add", a, b), self.constant(self.random(shape[-1]))
-        normalized = self.node("LayerNormalization", total, scale, epsilon=0.1)
-        return self.pick(lambda: normalized, lambda: self.node("Sub", normalized, total))()
-
     def with_computed_reshape(self, a, b, shape):
         sizes = self.node("Shape", self.pick(a, a, b))
         taken = [self.ints(axis) for axis in self.rng.permutation(len(shape))[:2]]

@@ -1,5 +1,4 @@
-// Recognises layer and RMS normalisation where a model spells them out, and joins them with the
-// residual sum before them.
+// Recognises layer and RMS normalisation where a model spells them out.
 #include <algorithm>
 
 #include "graph/pass.h"
@@ -112,37 +111,7 @@ void fuse_normalizations(GraphEditor& graph) {
   }
 }
 
-void fuse_residuals(GraphEditor& graph) {
-  for (Node* norm : graph.nodes()) {
-    if (!is_normalization(*norm)) continue;
-    const ValueId sum = norm->input(0);
-    Node* add = graph.producer(sum);
-    const int64_t axis = norm->get_int("axis", -1);
-    // Constant weights cannot depend on the sum.
-    const auto is_row = [&](ValueId id) {
-      const Tensor weights = graph.constant(id);
-      return weights.dtype() == graph.element_type(sum) &&
-             weights.shape() == Shape{graph.dim(sum, -1)};
-    };
-    if (!add || !add->is("Add") || !graph.same_shape(add->input(0), add->input(1)) ||
-        !kFusedFloats.contains(graph.element_type(sum)) ||
-        (axis != -1 && axis != graph.rank(sum) - 1) || !is_row(norm->input(1)) ||
-        (norm->input(2) != kOmitted && !is_row(norm->input(2)))) {
-      continue;
-    }
-    const bool is_layer = norm->is("LayerNormalization");
-    Node fused = make_node(
-        is_layer ? "SkipLayerNormalization" : "SkipSimplifiedLayerNormalization", 1,
-        {add->input(0), add->input(1), norm->input(1), is_layer ? norm->input(2) : kOmitted},
-        {norm->output(0), kOmitted, kOmitted, graph.use_count(sum) > 1 ? sum : kOmitted});
-    fused.domain = "com.microsoft";
-    fused.set_float("epsilon", norm->get_float("epsilon", 1e-5f));
-    graph.replace({add, norm}, std::move(fused));
-  }
-}
-
 OL_REGISTER_PASS("normalization", Stage::Recognize, fuse_normalizations);
-OL_REGISTER_PASS("residual_normalization", Stage::Fuse, fuse_residuals);
 
 }  // namespace
 }  // namespace onnx_light
