@@ -37,7 +37,7 @@ def open(model, threads, options):
 """
 BUILD = '"$PYTHON" sleeper.py && cp sleeper.py "$VIRTUAL_ENV"/lib/python*/site-packages/'
 FLAGS = ["--regex", "^test_cc_(abs|not)$", "--exclude=not", "--repeat=3", "--warmup=0"]
-FAST, SLOW, BROKEN = "SECONDS = 0.001", "SECONDS = 0.02", "SECONDS = ("
+FAST, SLOW, BROKEN = "SECONDS = 0.001", "SECONDS = 0.06", "SECONDS = ("
 
 
 def git(*arguments):
@@ -96,7 +96,7 @@ def stand_in(repository, monkeypatch):
 
 
 def search(good, bad, flags=(), build=BUILD, seconds=60):
-    return bisect(good, bad, Recipe(build, seconds), read_flags(flags, 100), lambda text: None)
+    return bisect(good, bad, Recipe(build, seconds), read_flags(flags, 400), lambda text: None)
 
 
 def test_the_guilty_commit_is_found_by_measuring_and_the_checkout_is_untouched(repository):

@@ -130,7 +130,7 @@ def test_stored_runs_read_alike_the_second_time_and_a_resumed_one_is_read_anew(s
     assert build_history(read_stored(list_runs())) == first
     with continue_run(run_id(11)) as store, closing(store):
         store.add([measured("case_0", [0.5])])
-    assert run_json("history", "--regex", "case_0")["series"][0]["seconds"][11] == 0.5
+    assert build_history(read_stored(list_runs())).series[0].seconds[11] == 0.5
 
 
 def test_runs_shows_and_filters_labels_and_says_what_deleting_costs(sandbox):

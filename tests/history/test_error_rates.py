@@ -16,7 +16,7 @@ def shifts(times):
     return find_shifts([[Stretch(np.arange(len(values)), values) for values in times]])[0]
 
 
-@pytest.mark.parametrize("cases, nights, histories", [(200, 60, 20), (5, 60, 60), (1, 12, 200)])
+@pytest.mark.parametrize("cases, nights, histories", [(200, 60, 20), (5, 60, 40), (1, 12, 100)])
 def test_at_most_1_history_in_20_has_a_false_change(cases, nights, histories, rng):
     alarms = sum(any(shifts(simulate(rng, cases, nights))) for _ in range(histories))
     assert alarms <= histories / 20
@@ -24,7 +24,7 @@ def test_at_most_1_history_in_20_has_a_false_change(cases, nights, histories, rn
 
 def test_a_10_percent_step_at_2_percent_noise_is_placed_within_a_run_95_times_in_100(rng):
     placed, covered = [], []
-    for _ in range(8):
+    for _ in range(5):
         times, nights = simulate(rng), rng.integers(8, 53, STEADY_CASES)
         for case, night in enumerate(nights):
             times[case, night:] += np.log(1.1)

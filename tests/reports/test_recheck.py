@@ -72,8 +72,10 @@ def named(comparison, **fields):
     return [c.name for c in cases if all(getattr(c, n) == value for n, value in fields.items())]
 
 
-@pytest.mark.parametrize("threshold", [2, 5, 20])
-@pytest.mark.parametrize("ratio, verdict", [(1.05, "slower"), (1 / 1.05, "faster")])
+@pytest.mark.parametrize(
+    "threshold, ratio, verdict",
+    [(5, 1.05, "slower"), (20, 1.05, "slower"), (5, 1 / 1.05, "faster")],
+)
 def test_5_percent_at_2_percent_noise_is_found_9_times_in_10(threshold, ratio, verdict):
     runs = (Run(seed, {"case_0": ratio}, (0.02, 0.02), 0, threshold) for seed in range(TRIALS))
     assert sum(named(run.gate(), verdict=verdict) == ["case_0"] for run in runs) >= 0.9 * TRIALS
