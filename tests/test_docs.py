@@ -38,6 +38,8 @@ def test_a_pages_examples_run_in_order_in_an_empty_folder(page, sandbox, monkeyp
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_that_need_a_farm_or_minutes_use_only_options_that_exist(page):
     text = "\n".join(code for _, code in blocks(page, "shell", "yaml")).replace("\\\n", " ")
+    # What follows `--` in `bisect` goes to `backend`.
+    text = re.sub(r"(onnx-light bisect .*?) -- ", r"\1; onnx-light backend ", text)
     for words in re.findall(r"(?:onnx-light|\./dev) ((?!test|lint|build)\w[^\n|;&#]*)", text):
         command, rest = typer.main.get_command(app), words.split()
         while hasattr(command, "commands"):

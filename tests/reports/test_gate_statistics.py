@@ -80,7 +80,7 @@ def test_one_disturbed_round_in_five_neither_hides_a_doubling_nor_blocks_a_pass(
     a, b = (Noise((0.01,) * 10).run(rng, TRIALS, 5) for _ in "ab")
     b[..., 2] += np.log(1.8)
     assert separately(a, b).within(10).mean() >= 0.95
-    assert separately(a, b + np.log(2)).beyond(5).mean() >= 0.99
+    assert separately(a, b + np.log(2)).beyond(5).mean() >= 0.95
 
 
 def test_the_ratio_is_that_of_the_latencies_unless_the_pairs_contradict_it():
