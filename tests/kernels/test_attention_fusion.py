@@ -165,3 +165,23 @@ def test_q_k_and_v_come_from_one_product(seed):
         "MatMul",
         "Attention",
     ]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_rotary_embedding_is_one_step_if_it_swaps_halves(seed):
+    g = graph(seed)
+    width, tokens, axis = pick(g.rng, 6, 80), pick(g.rng, 1, 9), [pick(g.rng, -1, 3)]
+    cut = width // 2 + (seed % 6 == 5)
+    x = (
+        g.feed(2, 3, tokens, width)
+        if seed % 2
+        else g.Transpose(g.feed(2, tokens, 3, width), perm=[0, 2, 1, 3])
+    )
+    first, second = g.Slice(x, [0], [cut], axis), g.Slice(x, [cut], [2**62], axis, [1])
+    shapes = (width,), (2, 1, tokens, width), (9, width), (2, 1, 1, 1, width)
+    cosines, sines = (g.feed(*pick(g.rng, *shapes)) for _ in "cs")
+    turned = g.any_order("Mul", g.Concat(g.Neg(second), first, axis=axis[0]), sines)
+    y = g.any_order("Add", g.any_order("Mul", x, cosines), turned)
+    # With FLOAT16 feeds of unknown width, casts come between the nodes before the width is known.
+    open_axes = seed % 5 if g.dtype == np.float32 else 0
+    assert (g.steps("rotary", y, open_axes=open_axes) == ["RotateHalf"]) == (2 * cut == width)

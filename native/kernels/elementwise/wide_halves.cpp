@@ -20,7 +20,8 @@ bool is_product(const Node& node) {
 }
 
 bool computes(const Node& node) {
-  return is_product(node) || is_among(node, kInternalDomain, {"Attention", "SwiGLU"}) ||
+  return is_product(node) ||
+         is_among(node, kInternalDomain, {"Attention", "RotateHalf", "SwiGLU"}) ||
          is_among(node, "",
                   {"Add",
                    "Div",
