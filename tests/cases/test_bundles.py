@@ -156,7 +156,11 @@ def test_copies_are_private_and_expire_when_unused(source, tmp_path):
     for ref in old, used:
         os.utime(root / ref.bundle, (0, time.time() - 15 * 24 * 3600))
     assert has_bundle(used.bundle)
+    (compiled := root.with_name("plugins") / "0123.so").parent.mkdir()
+    compiled.touch()
+    os.utime(compiled, (0, 0))
     drop_unused_bundles()
+    assert not compiled.exists()
     assert [path.name for path in root.iterdir()] == [used.bundle]
 
 

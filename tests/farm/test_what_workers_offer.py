@@ -1,5 +1,6 @@
 """Workers that offer different runtimes, and code that travels."""
 
+import os
 import sys
 from contextlib import closing
 
@@ -62,6 +63,12 @@ def test_an_adapter_in_an_environment_runs_only_where_both_are_offered(farm, san
     rows = {(row["runtime"], row["verified"], *row["cores"]) for row in report["cases"]}
     assert rows == {(name, True, *farm.open.info.cores) for name in ("native", "mine")}
     assert any(f"{farm.plain.info.name} is left out" in each for each in report["warnings"])
+
+
+def test_a_worker_drops_old_files_though_no_new_ones_come(farm):
+    (old := farm.plain.home / "cache/onnx-light/bundles" / ("0" * 64)).mkdir(parents=True)
+    os.utime(old, (0, 0))
+    wait_for(lambda: not old.exists(), what="the sweep")
 
 
 def test_a_plug_in_travels_by_digest_and_its_path_does_not(farm, client, tmp_path):

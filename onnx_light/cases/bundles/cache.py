@@ -36,12 +36,14 @@ def obtain_bundle(digest: str, fetch: Callable[[], Iterator[bytes]]) -> Path:
 
 
 def drop_unused_bundles() -> None:
-    with suppress(OSError):
-        _root().chmod(0o700)
-        for folder in _root().iterdir():
-            with suppress(OSError):
-                if time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
-                    shutil.rmtree(folder)
+    """And the plug-ins that were compiled from them."""
+    for root in (_root(), cache_dir() / "plugins"):
+        with suppress(OSError):
+            root.chmod(0o700)
+            for path in root.iterdir():
+                with suppress(OSError):
+                    if time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
+                        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _root() -> Path:

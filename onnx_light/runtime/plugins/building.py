@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -51,6 +52,9 @@ def library_for(path: Path, isa: str | None = None) -> Path:
     # A library is copied too, since the loader would take a changed file for the one that it has.
     library = cache_dir() / "plugins" / f"{digest.hexdigest()[:32]}.so"
     if library.exists():
+        # Like bundles, it expires when it is not used.
+        with suppress(OSError):
+            os.utime(library)
         return library
     try:
         library.parent.mkdir(0o700, parents=True, exist_ok=True)
