@@ -26,7 +26,7 @@ void attend(const NodeScope& scope, const AttentionProblem& problem) {
   if (merges) merge_groups(p);
   const bool by_lanes = !merges && p.q.rows > kFewRows && p.q.tensor.dtype() == DType::Float &&
                         !p.scores.tensor.defined();
-  int64_t rows = std::min(p.q.rows, scope.tuning(kTileQueries));
+  int64_t rows = p.q.rows == 1 ? 1 : std::min(p.q.rows, scope.tuning(kTileQueries));
   if (by_lanes) {
     const LaneLoops& loops = OL_SIMD(scope.isa(), lane_loops)();
     rows = tile_size(p.q.rows, std::min(rows, loops.most_queries), loops.lanes, false);

@@ -75,7 +75,7 @@ Tensor mask_of_booleans(const NodeScope& scope, const Tensor& booleans, DType ty
 // A tensor of rank 4 with the rows of `past`, if any, and then those of `recent`.
 Tensor append_rows(const NodeScope& scope, const Tensor* past, const Heads& recent);
 
-// The kernel must be registered through with_attention_tuning.
+// The kernel must be registered through with_attention_tuning, unless a head of K has one query.
 void attend(const NodeScope& scope, const AttentionProblem& problem);
 KernelDef with_attention_tuning(KernelDef definition);
 

@@ -32,6 +32,8 @@ class MultiHeadAttention : public Kernel {
   void run(Context& ctx) const override {
     AttentionProblem p;
     read_heads(ctx, p);
+    OL_CHECK(p.q.rows == 1 || ctx.node().op_type == "MultiHeadAttention",
+             "it takes one query for each batch item, not ", p.q.rows);
     if (ctx.has_input(in_.past_key)) {
       p.first_position = ctx.has_input(in_.past_length)
                              ? ctx.input(in_.past_length).to_int()
@@ -130,16 +132,15 @@ class MultiHeadAttention : public Kernel {
   Inputs in_;
 };
 
-KernelDef definition(const char* op_type) {
-  return with_attention_tuning(KernelDef(op_type, 1))
-      .domain("com.microsoft")
+KernelDef definition(KernelDef tuned) {
+  return tuned.domain("com.microsoft")
       .types(DType::Float)
       .widen(kHalves, DType::Float)
       .create<MultiHeadAttention>();
 }
 
-OL_REGISTER(definition("MultiHeadAttention"));
-OL_REGISTER(definition("DecoderMaskedMultiHeadAttention"));
+OL_REGISTER(definition(with_attention_tuning(KernelDef("MultiHeadAttention", 1))));
+OL_REGISTER(definition(KernelDef("DecoderMaskedMultiHeadAttention", 1).parallel(16384)));
 
 }  // namespace
 }  // namespace onnx_light

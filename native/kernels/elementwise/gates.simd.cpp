@@ -49,7 +49,9 @@ void run_gated_add(Context& ctx) {
 }
 
 void run_linear_attention_gate(Context& ctx) {
-  const Tensor &a = ctx.input(0), &bias = ctx.input(1), &scale = ctx.input(2);
+  const Tensor& a = ctx.input(0);
+  const Tensor bias = ctx.cast(ctx.input(1), DType::Float),
+               scale = ctx.cast(ctx.input(2), DType::Float);
   check_like(bias, "dt_bias", DType::Float, {a.dim(-1)});
   check_like(scale, "decay_scale", DType::Float, {a.dim(-1)});
   run_map(ctx, decay_gate_loop, {&a, &bias, &scale});
