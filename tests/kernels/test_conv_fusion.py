@@ -79,7 +79,7 @@ class Chain:
         check_model(model, self.feeds, expected=expected, atol=2e-5)
         plan = Plan(model, threads=1)
         plan.run(self.feeds)
-        return {kernel for kernel, _ in plan.kernels_used()} - {"Neg"}
+        return {kernel for kernel, _ in plan.kernels_used()} - {"Neg", "Transpose"}
 
 
 @pytest.mark.parametrize("method", METHODS)

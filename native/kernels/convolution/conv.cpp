@@ -3,7 +3,6 @@
 
 #include "kernels/convolution/methods.h"
 #include "kernels/convolution/staging.h"
-#include "kernels/elementwise/activation.h"
 #include "kernels/elementwise/map.h"
 
 namespace onnx_light {
@@ -15,13 +14,17 @@ namespace {
 // Small planes are staged together, so that they are read long after their stores have finished.
 constexpr int64_t kDepthwiseElements = 2048;
 
+void activate(Context& ctx, const Activation& activation, Tensor& y) {
+  ctx.parallel_for(y.size(), [&](int64_t begin, int64_t end) {
+    activation.apply(y.data<float>() + begin, end - begin);
+  });
+}
+
 class Conv : public Kernel {
  public:
   explicit Conv(Setup& setup)
       : groups_(setup.node().get_int("group", 1)),
-        activation_(setup.node().domain == "com.microsoft" ? Activation::of(setup) : Activation()),
-        minimum_(setup.node().get_float(kConvMinimum, activation_.minimum)),
-        maximum_(setup.node().get_float(kConvMaximum, activation_.maximum)) {
+        activation_(setup.node().domain.empty() ? Activation() : Activation::of(setup)) {
     const Tensor* w = setup.constant(1);
     if (!w || w->rank() < 3 || w->size() == 0 || groups_ < 1 || w->dim(0) % groups_) return;
     if (is_depthwise(setup, w->shape())) return;
@@ -34,23 +37,12 @@ class Conv : public Kernel {
   }
 
   void run(Context& ctx) const override {
-    Tensor& y = filter(ctx);
-    if (!activation_ || activation_.clamps) return;
-    ctx.parallel_for(y.size(), [&](int64_t begin, int64_t end) {
-      activation_.apply(y.data<float>() + begin, end - begin);
-    });
-  }
-
- private:
-  Tensor& filter(Context& ctx) const {
     const Tensor& x = ctx.input(0);
     const Shape& weights_shape = packed_.defined() ? weights_shape_ : ctx.input(1).shape();
     const ConvShapes shapes(ctx.node(), x.shape(), weights_shape);
     const Tensor* bias = ctx.optional_input(2);
     OL_CHECK(!bias || bias->shape() == Shape{weights_shape[0]}, "the bias must have ",
              weights_shape[0], " values, not shape ", bias->shape());
-    OL_CHECK(!broadcasts(ctx, shapes) || ctx.node().domain == kInternalDomain,
-             "the fourth input must have the result's shape ", shapes.result());
     const bool tries_winograd = x.dtype() == DType::Float && !packed_.defined() &&
                                 suits_winograd(shapes, transformed_.defined());
     const bool adds_later = broadcasts(ctx, shapes);
@@ -63,22 +55,13 @@ class Conv : public Kernel {
         run_products<T>(ctx, shapes, y);
       });
     }
-    if (adds_later) add_broadcasting(ctx, y, ctx.input(kConvAddend));
-    return y;
+    if (adds_later) return finish_by_broadcasting(ctx, y, activation_);
+    if (activation_ && !activation_.clamps) activate(ctx, activation_, y);
   }
 
+ private:
   static bool broadcasts(const Context& ctx, const ConvShapes& shapes) {
     return ctx.has_input(kConvAddend) && ctx.input(kConvAddend).shape() != shapes.result();
-  }
-
-  void add_broadcasting(Context& ctx, const Tensor& y, const Tensor& addend) const {
-    require_same_type(y, addend);
-    Tensor sum(DType::Float, broadcast_shape({&y, &addend}));
-    map_into(ctx, OL_SIMD(ctx.isa(), add_loops)(sum.dtype()), {&y, &addend}, sum);
-    for (float *v = sum.data<float>(), *end = v + sum.size(); v < end; ++v) {
-      *v = *v < minimum_ ? minimum_ : *v > maximum_ ? maximum_ : *v;
-    }
-    ctx.set_output(0, sum);
   }
 
   // One channel to a group, and too few filters to fill the rows of a register tile.
@@ -120,8 +103,8 @@ class Conv : public Kernel {
     if (ctx.has_input(2)) e.row_bias = ctx.input(2).data<T>();
     if (broadcasts(ctx, shapes)) return e;
     if (ctx.has_input(kConvAddend)) e.addend = ctx.input(kConvAddend).data<T>();
-    e.clamps = ctx.node().has(kConvMinimum) || activation_.clamps;
-    e.minimum = minimum_, e.maximum = maximum_;
+    e.clamps = activation_.clamps;
+    e.minimum = activation_.minimum, e.maximum = activation_.maximum;
     return e;
   }
 
@@ -176,7 +159,8 @@ class Conv : public Kernel {
         for (int64_t i = 0; i < shapes.filters; ++i, ++made, f = f + 1 < filters ? f + 1 : 0) {
           OL_SIMD(ctx.isa(), filter_plane<T>)(
               layout, staged + slot * layout.plane_size,
-              {weights + f * taps, bias ? bias[f] : 0, minimum_, maximum_}, output + made * size);
+              {weights + f * taps, bias ? bias[f] : 0, activation_.minimum, activation_.maximum},
+              output + made * size);
         }
       }
     });
@@ -184,7 +168,6 @@ class Conv : public Kernel {
 
   int64_t groups_;
   Activation activation_;
-  float minimum_, maximum_;
   // Constant weights are either packed, or kept and also transformed for Winograd's method.
   Shape weights_shape_;
   Tensor packed_, transformed_;
@@ -206,4 +189,16 @@ OL_REGISTER(with_gemm_tuning(KernelDef("Conv", 1))
                 .create<Conv>());
 
 }  // namespace
+
+void finish_by_broadcasting(Context& ctx, const Tensor& sums, const Activation& activation) {
+  const Tensor& addend = ctx.input(kConvAddend);
+  OL_CHECK(ctx.node().domain == kInternalDomain, "the fourth input must have the result's shape ",
+           sums.shape());
+  require_same_type(sums, addend);
+  Tensor y(DType::Float, broadcast_shape({&sums, &addend}));
+  map_into(ctx, OL_SIMD(ctx.isa(), add_loops)(y.dtype()), {&sums, &addend}, y);
+  if (activation) activate(ctx, activation, y);
+  ctx.set_output(0, y);
+}
+
 }  // namespace onnx_light

@@ -1,9 +1,10 @@
 // Folds what follows a Conv into it: per-channel scales and shifts into the weights, and a residual
-// sum and a clamp into the product's epilogue. Each saves a pass over the result.
+// sum and an activation into the product's epilogue. Each saves a pass over the result.
 #include <cmath>
 
 #include "graph/pass.h"
 #include "kernels/convolution/conv.h"
+#include "kernels/elementwise/activation_fusion.h"
 
 namespace onnx_light {
 namespace {
@@ -33,7 +34,9 @@ class Fuser {
       graph_.absorb(conv_, *next);
     }
     if (Node* next = consumer(); next && fuse_sum(*next)) take_as_epilogue(*next);
-    if (Node* next = consumer(); next && fuse_clamp(*next)) take_as_epilogue(*next);
+    if (Node* next = graph_.sole_consumer(conv_.outputs[0]); next && fuse_activation(*next)) {
+      take_as_epilogue(*next);
+    }
   }
 
  private:
@@ -118,23 +121,25 @@ class Fuser {
     return true;
   }
 
-  bool fuse_clamp(const Node& next) {
-    float bounds[] = {0, __builtin_inff()};
-    if (next.op_type == "Clip" && next.opset >= 11 && next.inputs[0] == conv_.outputs[0]) {
-      bounds[0] = -__builtin_inff();
-      for (int side : {0, 1}) {
-        if (next.input(side + 1) == kOmitted) continue;
-        const Tensor bound = graph_.constant(next.inputs[side + 1]);
-        if (bound.dtype() != DType::Float || bound.size() != 1) return false;
-        bounds[side] = bound.to_double();
-      }
-    } else if (next.op_type != "Relu") {
-      return false;
+  bool fuse_activation(const Node& next) {
+    if (next.input(0) != conv_.outputs[0] || next.outputs.size() != 1) return false;
+    const ActivationCall call = next.is("Clip")             ? clip(next)
+                                : next.input(1) == kOmitted ? activation_of(next)
+                                                            : ActivationCall();
+    if (call) call.write_to(conv_);
+    return bool(call);
+  }
+
+  ActivationCall clip(const Node& next) {
+    if (next.opset < 11) return {};
+    ActivationCall call{"Clip", {-__builtin_inff(), __builtin_inff()}};
+    for (int side : {0, 1}) {
+      if (next.input(side + 1) == kOmitted) continue;
+      const Tensor bound = graph_.constant(next.inputs[side + 1]);
+      if (bound.dtype() != DType::Float || bound.size() != 1) return {};
+      call.parameters[side] = bound.to_double();
     }
-    if (!(bounds[0] <= bounds[1])) return false;
-    conv_.set_float(kConvMinimum, bounds[0]);
-    conv_.set_float(kConvMaximum, bounds[1]);
-    return true;
+    return call.parameters[0] <= call.parameters[1] ? call : ActivationCall();
   }
 
   GraphEditor& graph_;
@@ -145,7 +150,7 @@ void fuse_convolutions(GraphEditor& graph) {
   for (Node* node : graph.nodes("Conv")) {
     if (node->inputs.size() >= 2 && node->outputs.size() == 1 &&
         graph.element_type(node->output(0)) == DType::Float) {
-      Fuser(graph, *node).run();
+      fuse_conv_epilogue(graph, *node);
     }
   }
 }
@@ -153,4 +158,7 @@ void fuse_convolutions(GraphEditor& graph) {
 OL_REGISTER_PASS("conv_epilogue", Stage::Fuse, fuse_convolutions);
 
 }  // namespace
+
+void fuse_conv_epilogue(GraphEditor& graph, Node& conv) { Fuser(graph, conv).run(); }
+
 }  // namespace onnx_light

@@ -5,6 +5,7 @@
 
 #include "kernels/convolution/conv.h"
 #include "kernels/convolution/window.h"
+#include "kernels/quantization/byte_images.h"
 
 namespace onnx_light {
 namespace {
@@ -30,15 +31,23 @@ Shape slid_over(const Node& node, const Shape& input, const Shape& kernel) {
   return window.output;
 }
 
+bool has_channels_last(const Inference& f) { return f.node.op_type.starts_with("ChannelsLast"); }
+
+// With its channels first, however the node takes it.
 Shape input_like(const Inference& f, int64_t rank) {
-  return f.has_shape(0) ? f.shape(0) : Shape::filled(rank, -1);
+  if (!f.has_shape(0)) return Shape::filled(rank, -1);
+  return has_channels_last(f) ? channels_first_shape(f.shape(0)) : f.shape(0);
+}
+
+Shape image(const Inference& f, int64_t batch, int64_t channels, const Shape& spatial) {
+  const Shape shape = with_batch(batch, channels, spatial);
+  return has_channels_last(f) ? channels_last_shape(shape) : shape;
 }
 
 std::optional<Shape> convolved(const Inference& f, int weights) {
   if (!f.has_shape(weights) || f.node.get_int("channels_last", 0)) return {};
   const Shape &w = f.shape(weights), x = input_like(f, w.size());
-  const Shape spatial = slid_over(f.node, spatial_shape(x), spatial_shape(w));
-  return with_batch(x[0], w[0], spatial);
+  return image(f, x[0], w[0], slid_over(f.node, spatial_shape(x), spatial_shape(w)));
 }
 
 void conv(Inference& f, DType type, int weights = 1) {
@@ -58,10 +67,10 @@ void conv_transpose(Inference& f) {
   const Shape &w = f.shape(1), x = input_like(f, w.size());
   const Shape input = spatial_shape(x), kernel = spatial_shape(w);
   const int64_t groups = f.node.get_int("group", 1);
-  f.set_shape(0, with_batch(x[0], w[1] < 0 || groups < 1 ? -1 : checked_mul(w[1], groups),
-                            is_known(input) && is_known(kernel)
-                                ? Window::transposed(f.node, input, kernel).input
-                                : Shape::filled(input.size(), -1)));
+  f.set_shape(
+      0, image(f, x[0], w[1] < 0 || groups < 1 ? -1 : checked_mul(w[1], groups),
+               is_known(input) && is_known(kernel) ? Window::transposed(f.node, input, kernel).input
+                                                   : Shape::filled(input.size(), -1)));
 }
 
 void pool(Inference& f) {
@@ -69,7 +78,7 @@ void pool(Inference& f) {
   if (f.node.get_int("channels_last", 0)) return;
   const Shape &kernel = f.node.get_ints("kernel_shape"), x = input_like(f, kernel.size() + 2);
   const Shape spatial = slid_over(f.node, spatial_shape(x), kernel);
-  f.set_shape(0, with_batch(x[0], x[1], spatial));
+  f.set_shape(0, image(f, x[0], x[1], spatial));
 }
 
 // Only whole factors and plain sizes, which leave nothing to rounding.
@@ -102,7 +111,9 @@ OL_INFER("", "QLinearConv", [](Inference& f) { conv(f, f.type(7), 3); });
 OL_INFER("", "ConvTranspose", conv_transpose);
 OL_INFER("", "AveragePool LpPool MaxPool", pool);
 OL_INFER("", "Resize Upsample", resize);
-OL_INFER(kInternalDomain, "Conv", fused_conv);
+OL_INFER(kInternalDomain, "Conv ChannelsLastConv", fused_conv);
+OL_INFER(kInternalDomain, "ChannelsLastConvTranspose", conv_transpose);
+OL_INFER(kInternalDomain, "ChannelsLastAveragePool ChannelsLastMaxPool", pool);
 OL_INFER("com.microsoft", "FusedConv", [](Inference& f) { conv(f, f.type(0)); });
 OL_INFER("com.microsoft", "QLinearConv", [](Inference& f) { conv(f, f.type(7), 3); });
 OL_INFER("com.microsoft", "QLinearAveragePool", pool);

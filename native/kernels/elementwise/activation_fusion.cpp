@@ -1,4 +1,6 @@
 // Recognises activations as exporters spell them out, with a pass over memory for each step.
+#include "kernels/elementwise/activation_fusion.h"
+
 #include "graph/pass.h"
 #include "kernels/elementwise/scaling.h"
 
@@ -73,4 +75,31 @@ OL_REGISTER_PASS("hard_swish", Stage::Recognize, fuse_hard_swish);
 OL_REGISTER_PASS("swish", Stage::Recognize, fuse_swish);
 
 }  // namespace
+
+ActivationCall activation_of(const Node& node) {
+  const std::string& op = node.op_type;
+  if (node.domain == "com.microsoft") {
+    if (op == "QuickGelu") return {"Swish", {node.get_float("alpha", 1.702f)}};
+    return {op == "Gelu" || op == "BiasGelu" ? "Gelu" : op == "FastGelu" ? "FastGelu" : ""};
+  }
+  if (!node.domain.empty()) return {};
+  if (op == "Gelu") return {node.get_choice("approximate", {"none", "tanh"}) ? "FastGelu" : "Gelu"};
+  if (op == "Swish") return {"Swish", {node.get_float("alpha", 1)}};
+  if (op == "LeakyRelu") return {"LeakyRelu", {node.get_float("alpha", 0.01f)}};
+  if (op == "Elu") return {"Elu", {node.get_float("alpha", 1)}};
+  if (op == "HardSigmoid") {
+    return {"HardSigmoid", {node.get_float("alpha", 0.2f), node.get_float("beta", 0.5f)}};
+  }
+  for (std::string_view name : {"Relu", "Sigmoid", "Tanh", "HardSwish"}) {
+    if (op == name) return {name};
+  }
+  return {};
+}
+
+void ActivationCall::write_to(Node& node) const {
+  node.set_string("activation", name);
+  if (parameters.size() > 0) node.set_float("activation_alpha", parameters[0]);
+  if (parameters.size() > 1) node.set_float("activation_beta", parameters[1]);
+}
+
 }  // namespace onnx_light

@@ -1,6 +1,7 @@
 // Folds the rest of a dense layer into its product: the bias, and then an activation or a residual
 // sum, also from behind a Reshape. Each saves a pass over the result.
 #include "graph/pass.h"
+#include "kernels/elementwise/activation_fusion.h"
 #include "kernels/elementwise/scaling.h"
 #include "kernels/linalg/dense.h"
 
@@ -8,27 +9,6 @@ namespace onnx_light {
 namespace {
 
 using namespace dense;
-
-struct Function {
-  std::string_view name;  // As Activation has it; empty if the node is none.
-  std::vector<float> parameters = {};
-};
-
-Function activation_of(const Node& node) {
-  const std::string& op = node.op_type;
-  if (node.domain == "com.microsoft") {
-    if (op == "QuickGelu") return {"Swish", {node.get_float("alpha", 1.702f)}};
-    return {op == "Gelu" || op == "BiasGelu" ? "Gelu" : op == "FastGelu" ? "FastGelu" : ""};
-  }
-  if (!node.domain.empty()) return {};
-  if (op == "Gelu") return {node.get_choice("approximate", {"none", "tanh"}) ? "FastGelu" : "Gelu"};
-  if (op == "Swish") return {"Swish", {node.get_float("alpha", 1)}};
-  if (op == "LeakyRelu") return {"LeakyRelu", {node.get_float("alpha", 0.01f)}};
-  for (std::string_view name : {"Relu", "Sigmoid", "Tanh", "HardSwish"}) {
-    if (op == name) return {name};
-  }
-  return {};
-}
 
 class DenseLayer {
  public:
@@ -51,12 +31,10 @@ class DenseLayer {
     if (view) next = graph_.sole_consumer(x = view->output(0));
     if (!next) return;
 
-    if (const Function function = activation_of(*next); !function.name.empty()) {
+    if (const ActivationCall call = activation_of(*next)) {
       const bool has_bias = next->input(1) != kOmitted;
       if (next->input(0) != x || (has_bias && (view || !takes_bias(next->input(1), x)))) return;
-      product_.set_string("activation", function.name);
-      if (!function.parameters.empty())
-        product_.set_float("activation_alpha", function.parameters[0]);
+      call.write_to(product_);
     } else if (next->is("Add")) {
       graph_.set_input(product_, kResidual, beside(*next, x));
     } else {

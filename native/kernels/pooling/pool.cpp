@@ -7,8 +7,6 @@
 namespace onnx_light {
 namespace {
 
-// Elements that the windows read in all, from which a second thread pays.
-constexpr int64_t kMinimumReads = 131072;
 // Staged rows that stay in the L1 cache, yet are read long after their stores have finished.
 constexpr int64_t kBandElements = 1024;
 
@@ -213,7 +211,7 @@ KernelDef pooling(const char* name, int opset, TypeSet widened = kHalves) {
   return KernelDef(name, opset)
       .types(DType::Float | DType::Double)
       .widen(widened, DType::Float)
-      .parallel(kMinimumReads);
+      .parallel(kMinimumPoolReads);
 }
 
 OL_REGISTER(pooling("MaxPool", 1, kHalves | DType::Int8 | DType::UInt8).run(run_max_pool));

@@ -6,6 +6,9 @@
 
 namespace onnx_light {
 
+// Elements that the windows read in all, from which a second thread pays.
+inline constexpr int64_t kMinimumPoolReads = 131072;
+
 // Norm is the root of the sum of squares.
 enum class Pooling { Maximum, Sum, Norm };
 
