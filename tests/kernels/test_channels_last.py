@@ -188,6 +188,43 @@ def test_any_tiles_give_the_same_result(tile):
         np.testing.assert_allclose(got, expected, atol=2e-5)
 
 
+def test_chains_of_any_windows_run_band_by_band():
+    for seed, rng, batch, *_ in seeded(12):
+        net = Network(seed, batch, 3, *rng.integers(48, 64, 2))
+        y = net.add("HardSwish", net.conv(net.x, 45, 3, 1, 1))
+        for channels, groups in [(45, 45), (45, 1), (6, 2)][: 1 + seed % 3]:
+            window = random_window(rng, rank=2, wide_pads=True)
+            window.strides = rng.integers(1, 3, 2).tolist()
+            shape = (45 if groups == 45 else 6, channels // groups, *window.kernel)
+            y = net.add("Relu", net.conv(y, *shape, group=groups, **window.attributes()))
+        steps = net.check(y, is_open=seed > 2)
+        assert steps.count("ChannelsLastConvChain") == 1, seed
+        assert seed <= 2 or "ChannelsLastConv" not in steps, seed
+
+
+@pytest.mark.parametrize("side", [5, 60])
+def test_an_inverted_residual_block_is_one_chain(side):
+    net = Network(10, 2, 8, side, side)
+    x = net.add("Tanh", net.add("Abs", net.conv(net.x, 8, 8, 1, 1)))
+    wide = net.add("Clip", net.conv(x, 48, 8, 1, 1), 0.0, 6.0)
+    wide = net.add("Clip", net.conv(wide, 48, 1, 3, 3, group=48, pads=[1] * 4), 0.0, 6.0)
+    y = net.add("Add", x, net.conv(wide, 8, 48, 1, 1))
+    assert net.check(y, is_open=True)[-3:] == ["Tanh", "ChannelsLastConvChain", "Transpose"]
+    tuning = {("Conv", "FLOAT"): {"algorithm.tile_n": 1, "algorithm.tile_k": 8}}
+    model = net.model(y, is_open=True)
+    apart = Plan(model, threads=1, passes={"conv_chains": False})
+    assert "ChannelsLastConvChain" not in operators(apart)
+    (row_by_row,) = Plan(model, threads=2, tuning=tuning).run(net.feeds)
+    np.testing.assert_allclose(row_by_row, apart.run(net.feeds)[0], atol=2e-5)
+
+
+def test_a_shuffle_of_the_channels_keeps_the_layout():
+    net = Network(11, 2, 3, 6, 7)
+    split = net.add("Reshape", net.conv(net.x, 8, 3, 1, 1), [2, 2, 4, 6, 7])
+    y = net.add("Reshape", net.add("Transpose", split, perm=[0, 2, 1, 3, 4]), [2, 8, 6, 7])
+    assert net.check(net.conv(y, 5, 8, 1, 1)).count("Transpose") == 2
+
+
 def normalized(net, x):
     statistics = [*(net.random(8) for _ in range(3)), net.random(8) + 2]
     return net.add("Relu", net.add("BatchNormalization", net.add("Abs", x), *statistics))

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "kernels/convolution/channels_last/chain.h"
 #include "kernels/convolution/conv.h"
 #include "kernels/convolution/window.h"
 #include "kernels/quantization/byte_images.h"
@@ -61,6 +62,19 @@ void fused_conv(Inference& f) {
   if (shape && f.has_shape(kConvAddend)) f.set_shape(0, f.broadcast(*shape, f.shape(kConvAddend)));
 }
 
+void conv_chain(Inference& f) {
+  f.set_type(0, f.type(0));
+  const Shape x = input_like(f, 4);
+  Shape spatial = spatial_shape(x), w;
+  int index = 0;
+  for (const Node& layer : layers_of(f.node)) {
+    w = f.shape(weights_input(index++));
+    spatial = slid_over(layer, spatial, spatial_shape(w));
+  }
+  const Shape y = image(f, x[0], w[0], spatial);
+  f.set_shape(0, f.has_input(kConvAddend) ? f.broadcast(y, f.shape(kConvAddend)) : y);
+}
+
 void conv_transpose(Inference& f) {
   f.set_type(0, f.type(0));
   if (!f.has_shape(1)) return;
@@ -112,6 +126,7 @@ OL_INFER("", "ConvTranspose", conv_transpose);
 OL_INFER("", "AveragePool LpPool MaxPool", pool);
 OL_INFER("", "Resize Upsample", resize);
 OL_INFER(kInternalDomain, "Conv ChannelsLastConv", fused_conv);
+OL_INFER(kInternalDomain, "ChannelsLastConvChain", conv_chain);
 OL_INFER(kInternalDomain, "ChannelsLastConvTranspose", conv_transpose);
 OL_INFER(kInternalDomain, "ChannelsLastAveragePool ChannelsLastMaxPool", pool);
 OL_INFER("com.microsoft", "FusedConv", [](Inference& f) { conv(f, f.type(0)); });

@@ -74,8 +74,7 @@ Activation::Activation(Isa isa, std::string_view name, const std::vector<float>&
   if (name == "Clip") maximum = values[1];
 }
 
-Activation Activation::of(const NodeScope& scope) {
-  const Node& node = scope.node();
+Activation Activation::of(Isa isa, const Node& node) {
   const std::string_view name = node.get_string("activation", "");
   if (name.empty()) return {};
   std::vector<float> parameters = node.get_floats("activation_params");
@@ -84,7 +83,7 @@ Activation Activation::of(const NodeScope& scope) {
     const char* second = name == "Selu" ? "activation_gamma" : "activation_beta";
     if (node.has(second)) parameters.push_back(node.get_float(second));
   }
-  return Activation(scope.isa(), name, parameters);
+  return Activation(isa, name, parameters);
 }
 
 void Activation::apply(float* values, int64_t count) const {

@@ -13,7 +13,8 @@ class Activation {
   // parameters default to the operator's.
   Activation(Isa isa, std::string_view name, const std::vector<float>& parameters = {});
   // From the attributes `activation`, and `activation_params` or `activation_alpha` and its kin.
-  static Activation of(const NodeScope& scope);
+  static Activation of(Isa isa, const Node& node);
+  static Activation of(const NodeScope& scope) { return of(scope.isa(), scope.node()); }
 
   explicit operator bool() const { return loop_; }
   void apply(float* values, int64_t count) const;

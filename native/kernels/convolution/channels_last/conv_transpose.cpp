@@ -55,8 +55,9 @@ class ConvTranspose : public Kernel {
     Tensor& y =
         ctx.output(0, DType::Float,
                    channels_last_shape(with_batch(shape[0], weights_shape_[1], window.input)));
-    PixelConvolution problem{sweep_of(window, x, y, padding_),
+    PixelConvolution problem{sweep_of(window, shape[0], shape[1], weights_shape_[1]),
                              {y.data<float>(), bias_.data<float>()}};
+    problem.sweep.x = x.data<float>(), problem.sweep.padding = padding_.data<float>();
     for (int64_t phase = 0; phase < std::ssize(phases_); ++phase) {
       problem.sweep.rows = phase_axis(window, window.rank() - 2, phase / across_);
       problem.sweep.columns = phase_axis(window, window.rank() - 1, phase % across_);

@@ -28,6 +28,7 @@ class Layout {
   void visit(Node& node) {
     if (node.outputs.empty() || std::ranges::count(node.outputs, kOmitted)) return;
     if (auto form = convolution_form(graph_, node)) return convolution(node, *form);
+    if (node.is("Reshape")) return shuffle(node);
     const auto image = std::ranges::find_if(node.inputs, [&](ValueId id) { return is_moved(id); });
     if (image == node.inputs.end()) return;
     const int64_t rank = graph_.rank(moved_[*image]);
@@ -69,6 +70,31 @@ class Layout {
     if (node.op_type.empty()) return visit(conv);
     graph_.set_input(node, 0, x);
     graph_.remove(conv);
+  }
+
+  // ShuffleNet deals out the channels by swapping two axes that it splits them into.
+  void shuffle(Node& node) {
+    static const Pattern pattern("Reshape(swap:Transpose(split:Reshape(x, _)), _)");
+    const Match m = pattern.match(graph_, node);
+    if (!m || !is_moved(m["x"]) || graph_.rank(m["x"]) != 4 ||
+        !graph_.same_shape(m["x"], node.output(0)) ||
+        m.node("swap")->get_ints("perm") != Shape{0, 2, 1, 3, 4}) {
+      return;
+    }
+    const Shape& x = graph_.type(m["x"]).shape;
+    const int64_t groups = graph_.dim(m["split"], 1), members = graph_.dim(m["split"], 2);
+    if (groups < 1 || members < 1 || x[1] < 1 || x[1] % groups || x[1] / groups != members ||
+        graph_.dim(m["split"], 0) != x[0]) {
+      return;
+    }
+    Shape order;
+    for (int64_t i = 0; i < x[1]; ++i) order.push_back(i % groups * members + i / groups);
+    const ValueId y = node.output(0), indices = graph_.add_constant(Tensor::from_ints(order));
+    Node gather = make_node("Gather", 13, {moved_[m["x"]], indices}, {value_like(y, 4)});
+    gather.set_int("axis", 3);
+    moved_[y] = gather.output(0);
+    backs_.push_back(&transpose(moved_[y], to_first_order(4), y, node));
+    graph_.replace(m.nodes, std::move(gather));
   }
 
   // So that no image is transposed just to be measured.

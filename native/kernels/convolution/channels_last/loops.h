@@ -21,7 +21,8 @@ struct Sweep {
   int64_t images;
   SweepAxis rows, columns;
   int64_t channels, filters;  // From pixel to pixel, in the input and in the result.
-  const float *x, *padding;
+  const float* x = nullptr;
+  const float* padding = nullptr;  // One pixel.
 };
 
 struct PixelTile {

@@ -17,7 +17,8 @@ void pool(Context& ctx, float padding_value,
   if (y.size() == 0) return;
   Tensor padding(DType::Float, {shape[1]});
   std::fill_n(padding.data<float>(), shape[1], padding_value);
-  const Sweep s = sweep_of(window, x, y, padding);
+  Sweep s = sweep_of(window, shape[0], shape[1], shape[1]);
+  s.x = x.data<float>(), s.padding = padding.data<float>();
   ctx.parallel_for(window_count(s), tap_count(s) * s.channels, [&](int64_t begin, int64_t end) {
     for_tiles(ctx.isa(), s, begin, end,
               [&](const PixelTiles& tiles, int64_t, int64_t) { fold(s, tiles, y.data<float>()); });

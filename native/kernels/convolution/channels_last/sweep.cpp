@@ -18,14 +18,9 @@ SweepAxis axis_of(const Window& w, int64_t axis) {
 
 }  // namespace
 
-Sweep sweep_of(const Window& window, const Tensor& x, const Tensor& y, const Tensor& padding) {
-  return {.images = x.dim(0),
-          .rows = axis_of(window, window.rank() - 2),
-          .columns = axis_of(window, window.rank() - 1),
-          .channels = x.dim(-1),
-          .filters = y.dim(-1),
-          .x = x.data<float>(),
-          .padding = padding.data<float>()};
+Sweep sweep_of(const Window& window, int64_t images, int64_t channels, int64_t filters) {
+  return {images, axis_of(window, window.rank() - 2), axis_of(window, window.rank() - 1), channels,
+          filters};
 }
 
 int64_t tiles_size(int64_t pixels, int64_t taps) {

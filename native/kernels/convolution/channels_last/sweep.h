@@ -6,8 +6,8 @@
 
 namespace onnx_light {
 
-// `x` and `y` have their channels last. `padding` is one pixel.
-Sweep sweep_of(const Window& window, const Tensor& x, const Tensor& y, const Tensor& padding);
+// It points at nothing yet.
+Sweep sweep_of(const Window& window, int64_t images, int64_t channels, int64_t filters);
 
 inline int64_t window_count(const Sweep& s) {
   return s.images * s.rows.windows * s.columns.windows;
