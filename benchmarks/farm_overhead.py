@@ -31,7 +31,7 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=2000)
     count = parser.parse_args().tasks
-    return all([measure(count, "retired", 1, target=70), measure(count, "kept", 0, target=20)])
+    return all([measure(count, "retired", 1, target=70), measure(count, "kept", 0, target=15)])
 
 
 if __name__ == "__main__":

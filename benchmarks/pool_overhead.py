@@ -19,7 +19,7 @@ def main() -> bool:
     print(timeline)
     return all(
         [
-            show("added per task and slot", timeline.milliseconds_added, "ms", at_most=20),
+            show("added per task and slot", timeline.milliseconds_added, "ms", at_most=15),
             show("rows not completed", count - len(timeline.measurements), "", at_most=0),
             show("tasks that had to be sent again", timeline.deliveries - count, "", at_most=0),
         ]

@@ -15,8 +15,9 @@ from onnx_light.measure.lifetime import die_with_parent
 __all__ = ["TaskPool"]
 
 # A retiring process waits until its last result was read, and by default looks every 100 ms.
+# A worker that is shutting down never says so, and rows go another way, so the wait is short.
 billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_INTERVAL = 0.001
-billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_LIMIT = 30_000
+billiard.pool.GUARANTEE_MESSAGE_CONSUMPTION_RETRY_LIMIT = 2_000
 
 
 class _PoolProcess(asynpool.Worker):
@@ -29,6 +30,10 @@ class _PoolProcess(asynpool.Worker):
         os.setpgid(0, 0)
         die_with_parent(self._parent_pid)
         super().after_fork()
+
+    def _ensure_messages_consumed(self, completed: int) -> bool:
+        is_retiring = self.maxtasks and completed >= self.maxtasks
+        return not is_retiring or super()._ensure_messages_consumed(completed)
 
     def _do_exit(self, pid: int, exitcode: int | None, exc: BaseException | None = None) -> None:
         # billiard would report its death and then sleep until the parent kills it.

@@ -1,5 +1,6 @@
 """Mishaps of the run, and runs beside each other, on one worker that outlives them all."""
 
+import csv
 import os
 import shutil
 import signal
@@ -144,7 +145,12 @@ def test_an_output_that_cannot_be_written_at_the_end_loses_nothing(farm, worker,
     assert ended.returncode != 0
     assert f"onnx-light report {run_id}" in ended.stderr
     assert_one_completed_row_each(run_json("report", run_id, "-o", "again.csv"))
-    assert (sandbox / "again.csv").read_bytes() == (sandbox / "kept.csv").read_bytes()
+    again, kept = (
+        # The last two columns say how each command ended.
+        [row[:-2] for row in csv.reader((sandbox / name).read_text().splitlines())]
+        for name in ("again.csv", "kept.csv")
+    )
+    assert again == kept and len(kept) == 1 + len(CASES)
 
 
 def test_models_and_users_cases_travel_through_the_broker_and_files_only_once(
