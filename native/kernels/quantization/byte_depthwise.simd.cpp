@@ -5,12 +5,6 @@
 namespace onnx_light::OL_ISA {
 namespace {
 
-template <int First, int... Lanes>
-OL_INLINE Ints alternate_fours(Ints a, Ints b, LaneList<Lanes...>) {
-  return __builtin_shufflevector(a, b,
-                                 (First + Lanes / 8 * 4 + Lanes % 4 + Lanes / 4 % 2 * kWords)...);
-}
-
 // Of each eight channels, the first four go to one vector of sums and the others to a second.
 template <int Rows>
 OL_INLINE void convolve_by_pairs(const ByteProduct& p, int64_t row, int64_t channel,
@@ -31,13 +25,8 @@ OL_INLINE void convolve_by_pairs(const ByteProduct& p, int64_t row, int64_t chan
     }
   }
   OL_UNROLL for (int i = 0; i < Rows; ++i) {
-    Ints first = low[i], second = high[i];
-    if constexpr (kWords > 4) {
-      first = alternate_fours<0>(low[i], high[i], CountUp<kWords>());
-      second = alternate_fours<kWords / 2>(low[i], high[i], CountUp<kWords>());
-    }
-    store(sums + i * kBytePanel, first + load(start));
-    store(sums + i * kBytePanel + kWords, second + load(start + kWords));
+    store(sums + i * kBytePanel, unzip<0>(low[i], high[i]) + load(start));
+    store(sums + i * kBytePanel + kWords, unzip<1>(low[i], high[i]) + load(start + kWords));
   }
 }
 

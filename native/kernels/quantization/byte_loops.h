@@ -102,6 +102,11 @@ OL_SIMD_DECLARE(void convolve_depthwise(const ByteProduct& product, const Block&
 // A block of sums, of at most one panel, whose rows are byte_panel_width() apart. It is spoilt.
 OL_SIMD_DECLARE(void finish_sums(const ByteResult& result, const Block& block, int32_t* sums));
 
+// One row times `columns` columns of a B that is not packed, whose rows are `n` apart. `a` is
+// padded with zeros to a multiple of eight.
+OL_SIMD_DECLARE(void multiply_unpacked(const int16_t* a, const uint8_t* b, int64_t k, int64_t n,
+                                       int64_t columns, uint8_t flip, int32_t* sums));
+
 // Packs the panels [first, last) of a k by n matrix, whose rows are `n` apart.
 OL_SIMD_DECLARE(void pack_byte_rows(const uint8_t* b, int64_t k, int64_t n, uint8_t flip,
                                     int64_t first, int64_t last, uint32_t* words));

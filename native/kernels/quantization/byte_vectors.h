@@ -116,6 +116,19 @@ OL_INLINE Ints transpose_fours(Ints v, LaneList<Lanes...>) {
 }
 OL_INLINE Ints transpose_fours(Ints v) { return transpose_fours(v, CountUp<kWords>()); }
 
+template <int First, int... Lanes>
+OL_INLINE Ints alternate_fours(Ints a, Ints b, LaneList<Lanes...>) {
+  return __builtin_shufflevector(a, b,
+                                 (First + Lanes / 8 * 4 + Lanes % 4 + Lanes / 4 % 2 * kWords)...);
+}
+
+// Half 0 or 1, in order, of the sums of pairs that came from zip<0> and zip<1> of shorts.
+template <int Half>
+OL_INLINE Ints unzip(Ints low, Ints high) {
+  if constexpr (kWords == 4) return Half ? high : low;
+  return alternate_fours<Half * kWords / 2>(low, high, CountUp<kWords>());
+}
+
 OL_INLINE Floats to_floats(Ints v) { return convert_lanes<float>(v); }
 
 // To nearest even, for magnitudes below 2^22.

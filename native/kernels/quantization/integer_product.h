@@ -32,6 +32,7 @@ class IntegerProduct {
 
  private:
   ByteWeights pack(const NodeScope& scope, const Tensor& b, const Tensor* zero_point) const;
+  Tensor column_zeros(const NodeScope& scope, const Tensor& b, const Tensor* zero_point) const;
   Shape untransposed(const Shape& shape) const;
 
   int b_, b_zero_point_;
