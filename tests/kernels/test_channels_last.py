@@ -83,6 +83,15 @@ def test_convolutions_over_random_windows(kind):
         assert "ChannelsLastConv" in net.check(y, is_open=seed % 3 == 0), seed
 
 
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+def test_the_usual_depthwise_kernels(kernel, stride):
+    for seed, rng, batch, channels, _ in seeded(8):
+        window = square_window(rng.integers(7, 24, 2), kernel, stride, rng.integers(0, 4, 4))
+        net = Network(seed, batch, channels, *window.size)
+        y = net.conv(net.x, channels, 1, kernel, kernel, group=channels, **window.attributes())
+        net.check(net.add("Tanh" if seed % 2 else "Relu", y))
+
+
 def test_transposed_convolutions_over_random_windows():
     for seed, rng, batch, channels, filters in seeded(40):
         rank = 1 + seed % 2

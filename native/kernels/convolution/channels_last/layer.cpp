@@ -20,6 +20,9 @@ bool expects_squares(const Shape& weights, const Shape& y) {
   return suits_squares(std::max<int64_t>(y[0], 1), y[1], y[2]);
 }
 
+// In elements that are copied in the same time.
+double depthwise_work(const Sweep& s) { return 0.25 * window_count(s) * s.channels * tap_count(s); }
+
 }  // namespace
 
 bool has_square_form(const Node& conv, const Shape& w) {
@@ -87,18 +90,40 @@ void ConvLayer::run(const NodeScope& scope, const PixelConvolution& problem) con
   }
 }
 
+// Going down a strip finds the rows above in the L1 cache, where going along a row would not.
+void ConvLayer::run_strips(const NodeScope& scope, const PixelConvolution& problem,
+                           StripLoop loop) const {
+  const Sweep& s = problem.sweep;
+  const int64_t height = s.rows.output, width = s.columns.output, rows = height > 8 ? 7 : 4;
+  const int64_t down = ceil_div(height, rows), across = ceil_div(width, kStripWidth);
+  share_out(scope, s.images * down * across, depthwise_work(s), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t top = i / across % down * rows, left = i % across * kStripWidth;
+      const Strip strip{i / across / down, top, std::min(rows, height - top), left,
+                        std::min<int64_t>(kStripWidth, width - left)};
+      loop(s, strip, depthwise_.data<float>(), problem.results);
+      for (int64_t row = top; problem.activation && row < top + strip.rows; ++row) {
+        problem.activate((strip.image * height + row) * width + left, strip.columns, 0, s.channels);
+      }
+    }
+  });
+}
+
 void ConvLayer::run_depthwise(const NodeScope& scope, const PixelConvolution& problem) const {
   const Sweep& s = problem.sweep;
+  if (const StripLoop loop = OL_SIMD(scope.isa(), strip_loop)(s)) {
+    return run_strips(scope, problem, loop);
+  }
   const int64_t pixels = window_count(s);
   const auto filter = [&](const PixelTiles& tiles, int64_t first, int64_t count) {
     OL_SIMD(scope.isa(), filter_channels)(tiles, s.channels, depthwise_.data<float>(),
                                           problem.results);
     problem.activate(first, count, 0, s.channels);
   };
-  const double work = 0.25 * pixels * s.channels * tap_count(s);
-  share_out(scope, ceil_div(pixels, kTilePixels), work, [&](int64_t begin, int64_t end) {
-    for_tiles(scope.isa(), s, begin * kTilePixels, std::min(end * kTilePixels, pixels), filter);
-  });
+  share_out(
+      scope, ceil_div(pixels, kTilePixels), depthwise_work(s), [&](int64_t begin, int64_t end) {
+        for_tiles(scope.isa(), s, begin * kTilePixels, std::min(end * kTilePixels, pixels), filter);
+      });
 }
 
 }  // namespace onnx_light

@@ -23,6 +23,7 @@ class ConvLayer {
 
  private:
   void pack_depthwise(const NodeScope& scope, const Tensor& weights, const Tensor* bias);
+  void run_strips(const NodeScope& scope, const PixelConvolution& problem, StripLoop loop) const;
   void run_depthwise(const NodeScope& scope, const PixelConvolution& problem) const;
 
   Node node_;

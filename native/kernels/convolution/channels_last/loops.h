@@ -70,6 +70,15 @@ OL_SIMD_DECLARE(void multiply_tiles(const PixelTiles& tiles, const PanelProduct&
 // Each channel on its own. `weights` is [tap][channel], with the channels in whole vectors.
 OL_SIMD_DECLARE(void filter_channels(const PixelTiles& tiles, int64_t channels,
                                      const float* weights, const PixelResults& results));
+// A few rows of up to kStripWidth results, for the same job as filter_channels.
+inline constexpr int kStripWidth = 7, kTallestStripKernel = 7;
+struct Strip {
+  int64_t image, row, rows, column, columns;
+};
+using StripLoop = void (*)(const Sweep& sweep, const Strip& strip, const float* weights,
+                           const PixelResults& results);
+OL_SIMD_DECLARE(StripLoop strip_loop(const Sweep& sweep));  // Null if it has none for the window.
+
 OL_SIMD_DECLARE(void channel_maxima(const PixelTiles& tiles, int64_t channels, float* y));
 // Taps that read `uncounted` are left out of the divisor.
 OL_SIMD_DECLARE(void channel_means(const PixelTiles& tiles, int64_t channels,

@@ -6,9 +6,11 @@ namespace {
 
 constexpr int kLineBytes = 64;
 
-// A step through the depth fetches this many cache lines ahead: half of what it reads.
-template <int Vectors>
-constexpr int kLinesAhead = (Vectors * kVectorBytes + 127) / 128;
+// So many cache lines of weights are fetched ahead for each row that is read. Several tiles share
+// that work, but the smallest is alone, and waits for nothing but the weights.
+template <int Pixels, int Vectors>
+constexpr int kLinesAhead = (Vectors * kVectorBytes - 1) / (kLineBytes * (Pixels > 2 ? 2 : 1)) + 1;
+constexpr int kBytesAheadAlone = 4096;
 
 template <int Pixels, int Vectors>
 void multiply_tile(const PixelTile& tile, const TapSources* sources, const PanelProduct& p,
@@ -27,7 +29,7 @@ void multiply_tile(const PixelTile& tile, const TapSources* sources, const Panel
     do {
       Floats w[Vectors];
       OL_UNROLLED for (int v = 0; v < Vectors; ++v) w[v] = load(weights + v * kWidth);
-      OL_UNROLLED for (int line = 0; line < kLinesAhead<Vectors>; ++line) {
+      OL_UNROLLED for (int line = 0; line < kLinesAhead<Pixels, Vectors>; ++line) {
         __builtin_prefetch(ahead + line * kLineBytes, 0, 2);
       }
       OL_UNROLLED for (int i = 0; i < Pixels; ++i) {
@@ -63,10 +65,15 @@ void multiply_panel(const PixelTiles& tiles, const PanelProduct& p) {
   if constexpr (Vectors > 1) {
     if (p.filters <= (Vectors - 1) * kWidth) return multiply_panel<Vectors - 1>(tiles, p);
   }
-  constexpr int64_t kRowBytes = Vectors * kVectorBytes, kMost = kLinesAhead<Vectors> * kLineBytes;
+  constexpr int64_t kRowBytes = Vectors * kVectorBytes,
+                    kMost = kLinesAhead<kTilePixels, Vectors> * kLineBytes;
   const int64_t depth = p.taps * p.channels, share = (kRowBytes + tiles.count - 1) / tiles.count;
   const int64_t step = share < kMost ? share : kMost;
   const char* ahead = reinterpret_cast<const char*>(p.weights) + depth * kRowBytes;
+  if (tiles.tiles[0].pixels <= 2) {
+    return multiply_tile<2, Vectors>(tiles.tiles[0], tiles.sources + p.first_tap, p,
+                                     ahead - depth * kRowBytes + kBytesAheadAlone, kRowBytes);
+  }
   for (int64_t t = 0; t < tiles.count; ++t, ahead += depth * step) {
     const PixelTile& tile = tiles.tiles[t];
     fetch_results<Vectors>(tile, p.results.y);
@@ -75,16 +82,9 @@ void multiply_panel(const PixelTiles& tiles, const PanelProduct& p) {
     }
     const auto multiply = tile.pixels == 6   ? multiply_tile<6, Vectors>
                           : tile.pixels == 5 ? multiply_tile<5, Vectors>
-                          : tile.pixels > 2  ? multiply_tile<4, Vectors>
-                                             : multiply_tile<2, Vectors>;
+                                             : multiply_tile<4, Vectors>;
     multiply(tile, tiles.sources + t * tiles.taps + p.first_tap, p, ahead, step);
   }
-}
-
-using Longs = Vec<int64_t>;
-
-OL_INLINE auto is_inside(Longs positions, int64_t size) {
-  return bit_cast<Vec<uint64_t>>(positions) < static_cast<uint64_t>(size);
 }
 
 // For windows whose first taps are at these rows and columns, and so at these addresses.

@@ -22,6 +22,12 @@ OL_INLINE void store_some(float* target, Floats v, int64_t count) {
   store_partial(target, v, count);
 }
 
+using Longs = Vec<int64_t>;
+
+OL_INLINE auto is_inside(Longs positions, int64_t size) {
+  return bit_cast<Vec<uint64_t>>(positions) < static_cast<uint64_t>(size);
+}
+
 // In registers, where no store can be thought to change it. The sums hold the bias already.
 class ResultWriter {
  public:
