@@ -3,8 +3,13 @@
 
 namespace onnx_light {
 
+// Rows of `count` elements, which are added to elements `step` apart.
+struct SpacedRows {
+  int64_t rows, source_pitch, target_pitch, count, step;
+};
+
 OL_SIMD_DECLARE(template <class T>
-                void add_spaced(const T* source, int64_t count, T* target, int64_t step));
+                void add_spaced(const T* source, const SpacedRows& rows, T* target));
 
 namespace OL_ISA {
 
@@ -14,13 +19,16 @@ OL_INLINE V spread(V v, LaneList<Lanes...>) {
   return __builtin_shufflevector(v, V{}, (Lanes % 2 ? kLanesOf<V> : First + Lanes / 2)...);
 }
 
-}  // namespace OL_ISA
-
 template <class T>
-void OL_ISA::add_spaced(const T* source, int64_t count, T* target, int64_t step) {
+OL_INLINE void add_row(const T* source, int64_t count, T* target, int64_t step) {
   int64_t i = 0;
-  for (; step == 1 && i + kLanes<T> <= count; i += kLanes<T>)
-    store(target + i, load(target + i) + load(source + i));
+  if (step == 1 && count >= kLanes<T>) {
+    // The last vector overlaps the one before, so it is summed before that is stored.
+    const int64_t last = count - kLanes<T>;
+    const Vec<T> end = load(target + last) + load(source + last);
+    for (; i < last; i += kLanes<T>) store(target + i, load(target + i) + load(source + i));
+    return store(target + last, end);
+  }
   // The last element is left to the plain loop, because the one after it may not exist.
   for (; step == 2 && i + kLanes<T> < count; i += kLanes<T>) {
     const Vec<T> v = load(source + i);
@@ -31,9 +39,19 @@ void OL_ISA::add_spaced(const T* source, int64_t count, T* target, int64_t step)
   for (; i < count; ++i) target[i * step] += source[i];
 }
 
-template void OL_ISA::add_spaced(const float*, int64_t, float*, int64_t);
-template void OL_ISA::add_spaced(const double*, int64_t, double*, int64_t);
-template void OL_ISA::add_spaced(const int64_t*, int64_t, int64_t*, int64_t);
+}  // namespace OL_ISA
+
+template <class T>
+void OL_ISA::add_spaced(const T* source, const SpacedRows& rows, T* target) {
+  const SpacedRows r = rows;
+  for (int64_t i = 0; i < r.rows; ++i) {
+    add_row(source + i * r.source_pitch, r.count, target + i * r.target_pitch, r.step);
+  }
+}
+
+template void OL_ISA::add_spaced(const float*, const SpacedRows&, float*);
+template void OL_ISA::add_spaced(const double*, const SpacedRows&, double*);
+template void OL_ISA::add_spaced(const int64_t*, const SpacedRows&, int64_t*);
 
 }  // namespace onnx_light
 
@@ -43,30 +61,45 @@ template void OL_ISA::add_spaced(const int64_t*, int64_t, int64_t*, int64_t);
 namespace onnx_light {
 namespace {
 
+// Along one axis, the windows whose tap falls on the image, and where the first of them does.
+struct Reach {
+  int64_t first = 0, count = 1, position = 0;
+};
+
+Reach reach(const Window& w, int64_t axis, int64_t tap) {
+  const int64_t stride = w.strides[axis], shift = tap * w.dilations[axis] - w.pads_before[axis];
+  const int64_t first = shift < 0 ? ceil_div(-shift, stride) : 0;
+  const int64_t end =
+      std::min(w.output[axis], ceil_div(std::max<int64_t>(0, w.input[axis] - shift), stride));
+  return {first, end - first, shift + first * stride};
+}
+
 // `patches` has a row for each tap and a column for each of the window's outputs.
 template <class T>
 void add_patches(Isa isa, const Window& w, const T* patches, T* plane) {
-  const int64_t last = w.rank() - 1, width = w.output[last], stride = w.strides[last];
-  Shape tap = Shape::filled(w.rank(), 0), row = tap;
+  const int64_t last = w.rank() - 1, outer = std::max<int64_t>(0, last - 1);
+  const int64_t width = w.output[last], slice = w.output.product(outer, w.rank());
+  Shape tap = Shape::filled(w.rank(), 0), index = tap;
   do {
-    const int64_t shift = tap[last] * w.dilations[last] - w.pads_before[last];
-    const int64_t begin = shift < 0 ? ceil_div(-shift, stride) : 0;
-    const int64_t end =
-        std::min(width, ceil_div(std::max<int64_t>(0, w.input[last] - shift), stride));
+    const Reach across = reach(w, last, tap[last]);
+    const Reach down = last ? reach(w, outer, tap[outer]) : Reach();
+    const SpacedRows rows{down.count, width, w.strides[outer] * w.input[last], across.count,
+                          w.strides[last]};
     do {
       int64_t offset = 0, axis = 0;
-      for (; axis < last; ++axis) {
+      for (; axis < outer; ++axis) {
         const int64_t at =
-            row[axis] * w.strides[axis] + tap[axis] * w.dilations[axis] - w.pads_before[axis];
+            index[axis] * w.strides[axis] + tap[axis] * w.dilations[axis] - w.pads_before[axis];
         if (at < 0 || at >= w.input[axis]) break;
         offset = (offset + at) * w.input[axis + 1];
       }
-      if (axis == last && begin < end) {
-        OL_SIMD(isa, add_spaced<T>)(patches + begin, end - begin,
-                                    plane + (offset + shift + begin * stride), stride);
+      if (axis == outer && down.count > 0 && across.count > 0) {
+        OL_SIMD(isa, add_spaced<T>)(
+            patches + down.first * width + across.first, rows,
+            plane + (offset + down.position) * w.input[last] + across.position);
       }
-      patches += width;
-    } while (advance(row, w.output, last));
+      patches += slice;
+    } while (advance(index, w.output, outer));
   } while (advance(tap, w.kernel, w.rank()));
 }
 

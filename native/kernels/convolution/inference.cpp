@@ -6,7 +6,6 @@
 #include "kernels/convolution/channels_last/chain.h"
 #include "kernels/convolution/conv.h"
 #include "kernels/convolution/window.h"
-#include "kernels/quantization/byte_images.h"
 
 namespace onnx_light {
 namespace {

@@ -1,5 +1,7 @@
 #include "kernels/convolution/window.h"
 
+#include "kernels/reduction/reduce.h"
+
 namespace onnx_light {
 namespace {
 
@@ -121,5 +123,19 @@ Shape with_batch(int64_t batch, int64_t channels, const Shape& spatial) {
   shape.append(spatial);
   return shape;
 }
+
+Shape channels_first_shape(const Shape& shape) {
+  OL_CHECK(shape.size() >= 3, "expected a shape like N x D1 x ... x C, not ", shape);
+  return with_batch(shape[0], shape.back(), shape.slice(1, shape.size() - 1));
+}
+
+Shape channels_last_shape(const Shape& shape) {
+  Shape result = spatial_shape(shape);
+  result.insert(0, shape[0]), result.push_back(shape[1]);
+  return result;
+}
+
+Shape to_first_order(int64_t rank) { return channels_first_shape(axis_range(0, rank)); }
+Shape to_last_order(int64_t rank) { return channels_last_shape(axis_range(0, rank)); }
 
 }  // namespace onnx_light

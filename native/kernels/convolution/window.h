@@ -27,6 +27,12 @@ struct Window {
 // The axes after N and C, of which there must be some.
 Shape spatial_shape(const Shape& shape);
 Shape with_batch(int64_t batch, int64_t channels, const Shape& spatial);
+// From N x D1 x ... x C to N x C x D1 x ..., and back.
+Shape channels_first_shape(const Shape& shape);
+Shape channels_last_shape(const Shape& shape);
+// The permutations that do the same to a tensor.
+Shape to_first_order(int64_t rank);
+Shape to_last_order(int64_t rank);
 
 // Steps a row-major index over the first `rank` axes of `shape`; false once it has wrapped around.
 inline bool advance(Shape& index, const Shape& shape, int64_t rank) {

@@ -32,6 +32,25 @@ void pick_elements(const char* __restrict source, int64_t step, const Index* ind
   }
 }
 
+// Along the last axis. Picks in no order would each wait for memory, so the next row is fetched.
+template <class T, class Index>
+void pick_from_row(const char* __restrict row, const Index* indices, int64_t extent,
+                   char* __restrict target, int64_t count) {
+  constexpr int64_t kPerLine = 64 / sizeof(T);
+  for (int64_t first = 0; first < count; first += kPerLine) {
+    if (first < extent) __builtin_prefetch(row + (extent + first) * sizeof(T));
+    const int64_t end = std::min(count, first + kPerLine);
+#pragma GCC unroll 4
+    for (int64_t i = first; i < end; ++i) {
+      int64_t position = indices[i];
+      if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(extent)) [[unlikely]] {
+        position = resolve_index(position, extent);
+      }
+      __builtin_memcpy(target + i * sizeof(T), row + position * sizeof(T), sizeof(T));
+    }
+  }
+}
+
 void run_gather_elements(Context& ctx) {
   const Tensor &x = ctx.input(0), &indices = ctx.input(1);
   const int64_t axis = normalize_axis(ctx.node().get_int("axis", 0), x.rank());
@@ -43,8 +62,13 @@ void run_gather_elements(Context& ctx) {
   const auto pick_run = [&](int64_t at, const int64_t* offsets, int64_t count) {
     dispatch_by_size(x.dtype(), [&]<class T>() {
       dispatch<int64_t, int32_t>(indices.dtype(), [&]<class Index>() {
-        pick_elements<T>(x.raw() + offsets[0] * sizeof(T), loop.step(0), indices.raw<Index>() + at,
-                         around, y.raw() + at * sizeof(T), count);
+        const char* source = x.raw() + offsets[0] * sizeof(T);
+        const Index* picks = indices.raw<Index>() + at;
+        char* target = y.raw() + at * sizeof(T);
+        if (loop.step(0) == 0 && around.inner == 1) {
+          return pick_from_row<T>(source, picks, around.extent, target, count);
+        }
+        pick_elements<T>(source, loop.step(0), picks, around, target, count);
       });
     });
   };

@@ -8,17 +8,6 @@
 
 namespace onnx_light {
 
-Shape channels_first_shape(const Shape& shape) {
-  OL_CHECK(shape.size() >= 3, "expected a shape like N x D1 x ... x C, not ", shape);
-  return with_batch(shape[0], shape.back(), shape.slice(1, shape.size() - 1));
-}
-
-Shape channels_last_shape(const Shape& shape) {
-  Shape result = spatial_shape(shape);
-  result.insert(0, shape[0]), result.push_back(shape[1]);
-  return result;
-}
-
 Tensor to_channels_last(const NodeScope& scope, const Tensor& x) {
   spatial_shape(x.shape());  // Raises unless there are some.
   return move_axis(scope, x, 1, x.rank() - 1);

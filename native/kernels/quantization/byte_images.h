@@ -7,9 +7,6 @@ namespace onnx_light {
 
 Tensor to_channels_last(const NodeScope& scope, const Tensor& x);
 Tensor to_channels_first(const NodeScope& scope, const Tensor& x);
-// From N x D1 x ... x C to N x C x D1 x ..., and back.
-Shape channels_first_shape(const Shape& shape);
-Shape channels_last_shape(const Shape& shape);
 
 // With so wide a border that every window lies inside.
 class PaddedImages {

@@ -3,7 +3,6 @@
 #include "kernels/convolution/conv.h"
 
 #include "kernels/convolution/channels_last/chain.h"
-#include "kernels/quantization/byte_images.h"
 
 namespace onnx_light {
 namespace {

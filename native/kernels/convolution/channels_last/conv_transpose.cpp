@@ -3,7 +3,6 @@
 // layout pass makes it only of one group, without dilation, and with no stride above the kernel.
 #include "kernels/convolution/channels_last/products.h"
 #include "kernels/convolution/convolve.h"
-#include "kernels/quantization/byte_images.h"
 #include "kernels/shape/strided_copy.h"
 
 namespace onnx_light {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "kernels/convolution/conv.h"
-#include "kernels/quantization/byte_images.h"
+#include "kernels/convolution/window.h"
 #include "kernels/reduction/reduce.h"
 
 namespace onnx_light {
@@ -189,9 +189,6 @@ class Follower {
 };
 
 }  // namespace
-
-Shape to_last_order(int64_t rank) { return channels_last_shape(axis_range(0, rank)); }
-Shape to_first_order(int64_t rank) { return channels_first_shape(axis_range(0, rank)); }
 
 Form convolution_form(const GraphEditor& graph, const Node& node) {
   const bool is_conv = node.is("Conv") || node.is("Conv", kInternalDomain) ||

@@ -13,10 +13,6 @@ struct ChannelsLastForm {
   bool makes_images = true;  // If not, its outputs are as they were.
 };
 
-// The permutations that move the channels to the end, and back.
-Shape to_last_order(int64_t rank);
-Shape to_first_order(int64_t rank);
-
 // For a convolution that gains from the layout.
 std::optional<ChannelsLastForm> convolution_form(const GraphEditor& graph, const Node& node);
 // For a node that works as well in either. `rank` is that of its images.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/quantization/byte_images.h"
 #include "kernels/shape/strided_copy.h"
 
 namespace onnx_light {

@@ -8,7 +8,7 @@
 #include "graph/rewriter.h"
 #include "kernels/convolution/channels_last/forms.h"
 #include "kernels/convolution/conv.h"
-#include "kernels/quantization/byte_images.h"
+#include "kernels/convolution/window.h"
 
 namespace onnx_light {
 namespace {

@@ -1,7 +1,6 @@
 // MaxPool and AveragePool over channels-last images.
 #include "kernels/convolution/channels_last/sweep.h"
 #include "kernels/pooling/pool_loops.h"
-#include "kernels/quantization/byte_images.h"
 
 namespace onnx_light {
 namespace {

@@ -7,12 +7,6 @@
 namespace onnx_light {
 namespace {
 
-Shape axes_in_order(int64_t rank) {
-  Shape axes;
-  for (int64_t axis = 0; axis < rank; ++axis) axes.push_back(axis);
-  return axes;
-}
-
 Node transposition(ValueId x, const Shape& order) {
   Node node = make_node("Transpose", 13, {x});
   node.set_ints("perm", order);
@@ -31,7 +25,7 @@ class Relayout {
     }
     for (int input : images_) moved_.inputs[input] = with_channels_last(node_.input(input));
     const ValueId y = node_.output(0), last = value_like(y);
-    Node back = transposition(last, channels_first_shape(axes_in_order(rank_)));
+    Node back = transposition(last, to_first_order(rank_));
     back.outputs = {y}, moved_.outputs = {last};
     graph_.add(std::move(back), node_);
     graph_.replace({&node_}, std::move(moved_));
@@ -76,7 +70,7 @@ class Relayout {
     for (int i = step - 1; i < std::ssize(node_.inputs); i += step) parts.push_back(i);
     const int64_t axis = node_.get_int("axis", INT64_MAX);
     if (!follows(parts) || axis < -rank_ || axis >= rank_) return false;
-    moved_.set_int("axis", channels_first_shape(axes_in_order(rank_))[(axis + rank_) % rank_]);
+    moved_.set_int("axis", to_first_order(rank_)[(axis + rank_) % rank_]);
     return true;
   }
 
@@ -86,7 +80,7 @@ class Relayout {
     const Tensor given = graph_.constant(node_.input(input));
     if (!kNumbers.contains(given.dtype())) return false;
     if (given.size() != lists * rank_) return given.size() == 0;
-    const Shape order = channels_last_shape(axes_in_order(rank_));
+    const Shape order = to_last_order(rank_);
     Tensor reordered(given.dtype(), given.shape());
     for (int64_t i = 0, size = given.item_size(); i < given.size(); ++i) {
       copy_elements(given.dtype(), given.raw() + (i - i % rank_ + order[i % rank_]) * size,
@@ -101,8 +95,7 @@ class Relayout {
     const Node* node = graph_.producer(id);
     if (!node || !node->is("Transpose")) return kOmitted;
     const Shape& order = node->get_ints("perm");
-    const bool fits =
-        order.size() >= 3 && order == channels_first_shape(axes_in_order(order.size()));
+    const bool fits = order.size() >= 3 && order == to_first_order(order.size());
     return fits ? node->input(0) : kOmitted;
   }
 
@@ -143,7 +136,7 @@ class Relayout {
       shape.append(constant.shape());
       id = graph_.add_constant(constant.reshaped(shape));
     }
-    Node node = transposition(id, channels_last_shape(axes_in_order(rank_)));
+    Node node = transposition(id, to_last_order(rank_));
     node.outputs = {value_like(id)};
     return graph_.add(std::move(node), node_).output(0);
   }
