@@ -13,8 +13,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 def private_home(tmp_path_factory):
     """No test sees the user's runs, caches or farm. The node corpus is generated once for all."""
     home = tmp_path_factory.mktemp("home")
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("XDG_CACHE_HOME", str(shared / "cache"))
         patch.setenv("XDG_STATE_HOME", str(home / "state"))
         patch.setenv("ONNX_LIGHT_LOCK_DIR", str(home / "locks"))
         for name in ("ONNX_LIGHT_BROKER", "ONNX_LIGHT_TUNING_CACHE", "FORCE_COLOR"):

@@ -46,11 +46,3 @@ class Case:
     advice: str = ""
     # How and why its data differs from its source's.
     note: str = ""
-
-    @property
-    def rtol(self) -> float:
-        return (self.tolerance or ONNX_TOLERANCE).rtol
-
-    @property
-    def atol(self) -> float:
-        return (self.tolerance or ONNX_TOLERANCE).atol

@@ -2,11 +2,12 @@
 
 import fcntl
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from onnx_light.errors import UsageError
+from onnx_light.errors import FarmError, UsageError
 from onnx_light.machine.topology import siblings
 
 __all__ = ["hold_cores", "lock_folder"]
@@ -14,6 +15,8 @@ __all__ = ["hold_cores", "lock_folder"]
 _FOLDER_VARIABLE = "ONNX_LIGHT_LOCK_DIR"
 # Not $TMPDIR: that differs between users, and all of them have to meet in one place.
 _DEFAULT_FOLDER = "/tmp/onnx-light-cores"
+# A holder that runs is stopped by its own time limit. One that is suspended never lets go.
+_LONGEST_WAIT_SECONDS = 3600.0
 
 
 def lock_folder() -> Path:
@@ -28,7 +31,7 @@ def lock_folder() -> Path:
 
 
 @contextmanager
-def hold_cores(cores: Iterable[int]) -> Iterator[None]:
+def hold_cores(cores: Iterable[int], seconds: float = _LONGEST_WAIT_SECONDS) -> Iterator[None]:
     """Wait for `cores` and their SMT siblings. The kernel frees them if the holder dies."""
     folder = lock_folder()
     with ExitStack() as held:
@@ -39,8 +42,32 @@ def hold_cores(cores: Iterable[int]) -> Iterator[None]:
             except OSError as error:
                 raise _unusable(folder, error) from None
             held.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if not _lock(descriptor, seconds):
+                raise FarmError(
+                    f"another run has held core {core} for {seconds:g} s. If it is suspended, "
+                    f"continue or end it: `fuser {folder}/core-{core}.lock` finds it"
+                )
         yield
+
+
+def _lock(descriptor: int, seconds: float) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    # flock has no time limit, and polling would lose every turn to a run that blocks.
+    copy, locked = os.dup(descriptor), threading.Event()
+
+    def wait() -> None:
+        try:
+            fcntl.flock(copy, fcntl.LOCK_EX)
+            locked.set()
+        finally:
+            os.close(copy)
+
+    waiter = threading.Thread(target=wait, daemon=True)
+    waiter.start()
+    waiter.join(seconds)
+    return locked.is_set()
 
 
 def _open_shared(path: Path) -> int:

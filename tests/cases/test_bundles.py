@@ -59,7 +59,7 @@ def test_cases_are_the_same_after_the_journey_and_stray_files_stay_behind(source
     shutil.rmtree(source)
     for ref, original in zip(arrived, before, strict=True):
         case = load_case(ref)
-        assert (case_hash(case), case.rtol) == (case_hash(original), original.rtol)
+        assert (case_hash(case), case.tolerance) == (case_hash(original), original.tolerance)
         assert has_bundle(ref.bundle) and "secret.txt" not in snapshot(path_of(ref))
 
 

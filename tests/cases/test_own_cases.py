@@ -83,7 +83,7 @@ def test_data_sets_come_in_numeric_order_with_their_tolerances(tmp_path):
     (tmp_path / "data.json").write_text('{"RTOL": "0.25", "url": "x"}', "utf-8-sig")
     case = load(tmp_path)
     assert [data_set.inputs["x"][0] for data_set in case.data_sets] == list(range(12))
-    assert (case.rtol, case.atol) == (0.25, 1e-7)
+    assert case.tolerance == (0.25, 1e-7)
 
 
 def test_an_initialiser_listed_as_an_input_needs_no_file_but_may_have_one(tmp_path):

@@ -4,6 +4,7 @@ import onnx
 import pytest
 
 from onnx_light.cases.builtin import builtin_cases
+from onnx_light.cases.case import ONNX_TOLERANCE
 from onnx_light.runtime.registry import INTERNAL_DOMAIN, kernels
 from support.kernels import check_model
 
@@ -15,7 +16,8 @@ def test_a_builtin_case_is_a_valid_model_and_passes_on_every_instruction_set(nam
     if "SimplifiedLayerNormalization" not in builtin_cases()[name].operators:
         onnx.checker.check_model(case.model, full_check=True)
     (data,) = case.data_sets
-    check_model(case.model, data.inputs, expected=data.expected, rtol=case.rtol, atol=case.atol)
+    rtol, atol = case.tolerance or ONNX_TOLERANCE
+    check_model(case.model, data.inputs, expected=data.expected, rtol=rtol, atol=atol)
 
 
 def test_every_operator_has_a_case_and_a_benchmark_unless_it_touches_no_element():

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from onnx_light.errors import UsageError
+from onnx_light.errors import FarmError, UsageError
 from onnx_light.machine.locks import hold_cores
 
 
@@ -23,6 +23,13 @@ def test_a_held_core_makes_others_wait_but_not_those_on_other_cores():
     assert entered[7000, 7001].wait(10)
     for thread in threads:
         thread.join()
+
+
+def test_the_wait_for_a_core_ends_and_leaves_it_free_for_the_next():
+    with hold_cores([7003]), pytest.raises(FarmError, match="held core 7003"):
+        hold_cores([7003], seconds=0.05).__enter__()
+    with hold_cores([7003], seconds=10):
+        pass
 
 
 def test_a_link_planted_in_the_shared_folder_is_not_followed(tmp_path, monkeypatch):

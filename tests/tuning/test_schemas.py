@@ -5,6 +5,7 @@ import pytest
 
 from onnx_light.cases.builtin import builtin_cases
 from onnx_light.cases.builtin.variants import build_variant
+from onnx_light.cases.case import ONNX_TOLERANCE
 from onnx_light.cases.loading import load_case
 from onnx_light.cases.tensors import compare_outputs
 from onnx_light.records.task import CaseRef, Variant
@@ -35,7 +36,8 @@ def changes_execution(ref, schema, parameter):
     case = build_variant(ref.name, variant) if ref.kind == "node" else load_case(ref)
     low, counters = run(case, schema, {parameter.name: parameter.minimum})
     high, other_counters = run(case, schema, {parameter.name: parameter.maximum})
-    assert compare_outputs(low, high, case.rtol, max(case.atol, 1e-5)) is None, ref.name
+    rtol, atol = case.tolerance or ONNX_TOLERANCE
+    assert compare_outputs(low, high, rtol, max(atol, 1e-5)) is None, ref.name
     return counters != other_counters
 
 
