@@ -22,7 +22,7 @@ BEYOND_THE_RUNNER = {"test_loop16_seq_none"}
 def run_suite(suite):
     tests = unittest.defaultTestLoader.loadTestsFromTestCase(suite)
     by_name = {test.id().split(".")[-1].removesuffix("_cpu"): test for test in tests}
-    known = read_known_failures(KNOWN_FAILURES, by_name)
+    known = read_known_failures(KNOWN_FAILURES, {name: name for name in by_name})
     excused = {name for entry in known for name in entry.cases} | BEYOND_THE_RUNNER
     passed, failures = 0, {}
     for name in by_name.keys() - excused:
