@@ -154,7 +154,10 @@ OL_REGISTER(qlinear("QLinearLeakyRelu").run(run_leaky_relu));
 OL_REGISTER(qlinear("QLinearConcat").keyed_by_input(1).run(run_concat));
 OL_REGISTER(qlinear("QLinearWhere").keyed_by_input(1).run(run_where));
 OL_REGISTER(qlinear("QLinearSoftmax").run(run_softmax));
-OL_REGISTER(qlinear("LookUp").domain(kInternalDomain).run(run_look_up));
+OL_REGISTER(qlinear("LookUp")
+                .domain(kInternalDomain)
+                .tuned_as("QLinearSigmoid", "com.microsoft")
+                .run(run_look_up));
 
 }  // namespace
 

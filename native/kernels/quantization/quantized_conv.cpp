@@ -34,7 +34,8 @@ void convolve_by_tiles(const NodeScope& scope, const Tensor& padded, int32_t zer
   const int64_t tiles = padded.dim(0) * ((p.height - 1) / 2) * ((p.width - 1) / 2);
   const int64_t width = OL_SIMD(isa, byte_panel_width)(), panels = ceil_div(p.b.n, width);
   const int64_t threads = scope.threads();
-  int64_t bands = ceil_div(tiles, kMostWinogradTiles);
+  const GemmTuning tuning = GemmTuning::of(scope);
+  int64_t bands = ceil_div(tiles, std::min(kMostWinogradTiles, ceil_div(tuning.tile_m, 4)));
   if (bands > threads) bands = std::min(tiles, round_up(bands, threads));
   const int64_t strips = std::min(panels, ceil_div(threads, bands));
   const auto run_task = [&](int64_t task, int) {
@@ -45,7 +46,8 @@ void convolve_by_tiles(const NodeScope& scope, const Tensor& padded, int32_t zer
     Scratch<int32_t> scratch(OL_SIMD(isa, winograd_scratch_size)(count, p.channels));
     OL_SIMD(isa, convolve_winograd)(p, {first, count, column, end - column}, scratch.data());
   };
-  if (bands * strips >= GemmTuning::of(scope).minimum_tasks) {
+  scope.count_tiles(bands * strips);
+  if (bands * strips >= tuning.minimum_tasks) {
     return scope.parallel_tasks(bands * strips, run_task);
   }
   for (int64_t task = 0; task < bands * strips; ++task) run_task(task, 0);
