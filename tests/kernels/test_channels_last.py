@@ -175,12 +175,8 @@ def test_a_block_with_an_open_batch_is_its_convolutions_alone(activation):
     wide = activation(net, net.conv(start, 600, 20, 1, 1))
     wide = activation(net, net.conv(wide, 600, 1, 3, 3, group=600, pads=[1] * 4))
     y = activation(net, net.add("Add", start, net.conv(wide, 20, 600, 1, 1)))
-    assert net.check(y, is_open=True) == [
-        "Neg",
-        "Transpose",
-        *["ChannelsLastConv"] * 4,
-        "Transpose",
-    ]
+    convolutions = ["ChannelsLastConv", "ChannelsLastConvChain"]
+    assert net.check(y, is_open=True) == ["Neg", "Transpose", *convolutions, "Transpose"]
 
 
 @pytest.mark.parametrize("tile", [1, 5, 40])

@@ -30,7 +30,7 @@ struct PixelTile {
   int64_t targets[kTilePixels];  // Offsets in the result.
 };
 
-// What one tap reads for each pixel of a tile. All entries can be read, however few the pixels.
+// What one tap reads for each pixel of a tile. Spare pixels read something too.
 struct TapSources {
   const float* at[8];
 };

@@ -105,12 +105,32 @@ OL_INLINE void list_sources(const Sweep& s, Longs rows, Longs columns, Longs cor
   }
 }
 
+// Whether window i reads just position i, and goes there.
+OL_INLINE bool is_pointwise(const SweepAxis& a) {
+  return a.kernel == 1 && a.start == 0 && a.stride == 1 && a.windows == a.input &&
+         a.windows == a.output;
+}
+
+OL_INLINE void locate_points(const Sweep& s, int64_t first, int64_t count,
+                             const PixelTiles& tiles) {
+  const int64_t fewest = count / tiles.count, fuller = count % tiles.count;
+  for (int64_t t = 0; t < tiles.count; ++t) {
+    const int64_t pixels = tiles.tiles[t].pixels = fewest + (t < fuller);
+    OL_UNROLLED for (int i = 0; i < kTilePixels; ++i) {
+      tiles.sources[t].at[i] = i < pixels ? s.x + (first + i) * s.channels : s.padding;
+      tiles.tiles[t].targets[i] = (first + i) * s.filters;
+    }
+    first += pixels;
+  }
+}
+
 }  // namespace
 
 PanelShape panel_shape() { return {kWidth, kMostVectors}; }
 
 void locate_tiles(const Sweep& sweep, int64_t first, int64_t count, const PixelTiles& tiles) {
   const Sweep s = sweep;
+  if (is_pointwise(s.rows) && is_pointwise(s.columns)) return locate_points(s, first, count, tiles);
   const int64_t pixel_bytes = s.channels * sizeof(float);
   const int64_t fewest = count / tiles.count, fuller = count % tiles.count;
   int64_t column = first % s.columns.windows, row = first / s.columns.windows % s.rows.windows;
