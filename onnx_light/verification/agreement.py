@@ -36,12 +36,15 @@ _NOISE_MULTIPLE, _WORST_NOISE_MULTIPLE = 2.0, 4.0
 _STEP_BITS = 8192
 # A tie is near if it lies within what correct runtimes differ by at the end of a network.
 _TIE_BITS, _TIE_RUNS = 64, 12
+_CHAOTIC_NOISE = 0.25
 
 
 @dataclass(frozen=True)
 class Difference:
     output: int
     message: str
+    # Last bits alone remake so much of this output that no bound on it can be trusted.
+    in_chaos: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,9 @@ class _Output:
         if self.discrete:
             return self.most_changed / max(self.theirs.size, 1)
         return self.noise_rms / gap_between(self.ours, self.theirs).scale
+
+    def is_chaotic(self) -> bool:
+        return self.floating and self.noise_rms > 0 and self.noise() > _CHAOTIC_NOISE
 
     def problem(self, flips_spread: bool) -> str | None:
         if self.discrete:
@@ -172,7 +178,8 @@ def agree(
 
     def first_difference() -> Difference | None:
         problems = ((index, output.problem(quantised)) for index, output in outputs.items())
-        return next((Difference(index, text) for index, text in problems if text), None)
+        found = [Difference(i, text, outputs[i].is_chaotic()) for i, text in problems if text]
+        return min(found, key=lambda each: each.in_chaos, default=None)
 
     if not first_difference():
         return Agreement()
@@ -194,9 +201,9 @@ def agree(
         return False
 
     bits = _STEP_BITS if quantised and own_rounding else _LAST_BITS
-    if not settled_by(bits, _NOISE_RUNS * (2 if quantised else 1), ties_only=False) and (
-        any(each.discrete for each in outputs.values()) or any(map(decides, all_nodes(model)))
-    ):
+    settled_by(bits, _NOISE_RUNS * (2 if quantised else 1), ties_only=False)
+    may_tie = any(each.discrete for each in outputs.values()) or any(map(decides, all_nodes(model)))
+    if may_tie and (left := first_difference()) and not left.in_chaos:
         settled_by(_TIE_BITS, _TIE_RUNS, ties_only=True)
     spreading = (each for each in outputs.values() if quantised or not each.discrete)
     noise = max((each.noise() for each in spreading), default=0.0)

@@ -9,7 +9,7 @@ from onnx_light.verification.agreement import agree
 from onnx_light.verification.gaps import output_error
 from onnx_light.verification.operators import all_nodes, is_quantised, is_random
 from onnx_light.verification.pieces import Piece, Wiring
-from onnx_light.verification.sides import Feeds, Opener
+from onnx_light.verification.sides import Feeds, Opener, any_of
 from onnx_light.verification.stepwise import Fault, check_piece, first_fault, rounding_points
 from onnx_light.verification.verdict import judge
 
@@ -41,15 +41,15 @@ def diagnose(case: Case, judged: Opener, trusted: Sequence[Opener]) -> Diagnosis
         if any(map(is_random, all_nodes(model))):
             continue
         whole = Piece(model, feeds, wiring.working(range(nodes)))
-        wanted = trusted[0](model)(feeds)
+        wanted = any_of(trusted)(model)(feeds)
         try:
             got = judged(model)(feeds)
         except (ValueError, RuntimeError):
             got = None
-        if (
-            got is None
-            or agree(model, feeds, got, wanted, trusted[0], own_rounding=True).difference
-        ):
+        difference = (
+            got and agree(model, feeds, got, wanted, any_of(trusted), own_rounding=True).difference
+        )
+        if got is None or (difference and not difference.in_chaos):
             search = _Search(wiring, feeds, judged, trusted)
             return Diagnosis(search.narrowest() or check_piece(whole, judged, trusted), nodes)
         errors.append(output_error(got, wanted))
@@ -94,5 +94,5 @@ class _Search:
         given = dict(self.feeds)
         if inputs := sorted(earlier & read):
             before = wiring.piece(inputs, self.feeds)
-            given.update(zip(inputs, self.trusted[0](before.model)(before.feeds), strict=True))
+            given.update(zip(inputs, any_of(self.trusted)(before.model)(before.feeds), strict=True))
         return check_piece(wiring.piece(outputs, given), self.judged, self.trusted)

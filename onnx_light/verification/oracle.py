@@ -8,7 +8,7 @@ from onnx import ModelProto, parser
 
 from onnx_light.adapters import onnxruntime
 from onnx_light.runtime.portable import portable
-from onnx_light.verification.sides import Opener, Run
+from onnx_light.verification.sides import Opener, Run, any_of
 
 __all__ = ["ORACLE", "ORACLES", "has_oracle", "open_oracle", "open_plain_oracle", "saturates"]
 
@@ -34,11 +34,11 @@ def _open(model: ModelProto, *, exact: bool = True, literal: bool = False) -> Ru
     return onnxruntime.open(whole.SerializeToString(), 1, options).run
 
 
-open_oracle: Opener = _open
 # As most expected outputs are made.
 open_plain_oracle: Opener = partial(_open, exact=False)
 # Its fused kernels approximate a little, so a piece may also agree with the nodes as they stand.
-ORACLES: tuple[Opener, ...] = (open_oracle, partial(_open, literal=True))
+ORACLES: tuple[Opener, ...] = (_open, partial(_open, literal=True))
+open_oracle = any_of(ORACLES)
 
 
 def saturates(open_model: Opener) -> bool:

@@ -1,6 +1,7 @@
 """All that verification knows of a runtime."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -8,7 +9,7 @@ from onnx import ModelProto
 
 from onnx_light.cases.case import Value
 
-__all__ = ["Feeds", "Opener", "Run", "Side"]
+__all__ = ["Feeds", "Opener", "Run", "Side", "any_of"]
 
 Feeds: TypeAlias = dict[str, Value]
 Run: TypeAlias = Callable[[Feeds], list[Value]]
@@ -23,3 +24,15 @@ class Side:
     label: str
     outputs: list[list[Value]]
     open_model: Opener
+
+
+def any_of(openers: Sequence[Opener]) -> Opener:
+    """The first that does not refuse a model. An optimiser can fail on one that is valid."""
+
+    def open_model(model: ModelProto) -> Run:
+        for each in openers[:-1]:
+            with suppress(NotImplementedError):
+                return each(model)
+        return openers[-1](model)
+
+    return open_model

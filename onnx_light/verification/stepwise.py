@@ -18,7 +18,7 @@ from onnx_light.verification.operators import (
     rounds_its_output,
 )
 from onnx_light.verification.pieces import Piece, Wiring
-from onnx_light.verification.sides import Feeds, Opener
+from onnx_light.verification.sides import Feeds, Opener, any_of
 
 __all__ = ["Fault", "check_piece", "first_fault", "rounding_points"]
 
@@ -70,7 +70,7 @@ def first_fault(
     known = dict(feeds)
     for number, batch in enumerate(batches):
         whole = wiring.piece(batch, known)
-        known.update(zip(batch, trusted[0](whole.model)(whole.feeds), strict=True))
+        known.update(zip(batch, any_of(trusted)(whole.model)(whole.feeds), strict=True))
         suspects = _suspects(wiring, batch, known, judged)
         for index in dict.fromkeys(wiring.producer[name] for name in suspects):
             outputs = [name for name in batch if wiring.producer[name] == index]
@@ -82,10 +82,9 @@ def first_fault(
 
 def check_piece(piece: Piece, judged: Opener, trusted: Sequence[Opener]) -> Fault | None:
     """It is right if it agrees with any of the trusted runtimes."""
-    fault = _check_against(piece, judged, trusted[0])
-    if fault and all(_check_against(piece, judged, other) for other in trusted[1:]):
-        return fault
-    return None
+    fault = _check_against(piece, judged, any_of(trusted))
+    others = (any_of([*trusted[first:], *trusted[:first]]) for first in range(1, len(trusted)))
+    return fault if fault and all(_check_against(piece, judged, each) for each in others) else None
 
 
 def _check_against(piece: Piece, judged: Opener, trusted: Opener) -> Fault | None:

@@ -106,7 +106,7 @@ class _Hearing:
             agreement = agree(
                 model, self.feeds, self.got, wanted, prober, ignored=varying, own_rounding=True
             )
-        if difference := agreement.difference:
+        if (difference := agreement.difference) and not difference.in_chaos:
             name = model.graph.output[difference.output].name
             return self._wrong(against, f"Output {name!r}: {difference.message}")
         if varying:
@@ -168,6 +168,12 @@ class _Hearing:
             except Exception as error:
                 obstacle = f"onnxruntime could not check it node by node: {error}"
             else:
+                if not fault and agreement.difference:
+                    return Verdict(
+                        None,
+                        message=f"Unverified: every node agrees with onnxruntime, but {moves}, and "
+                        "these differ by even more. Give it a data set of realistic inputs.",
+                    )
                 if not fault:
                     note = f"{CHECKED_BY_NODE}, because {moves}."
                     return Verdict(True, against, message=note)

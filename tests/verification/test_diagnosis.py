@@ -82,3 +82,11 @@ def test_expected_outputs_that_neither_runtime_gives_are_pointed_out():
     case.data_sets[0].expected[0] += 1
     diagnosis = diagnose(case, ours, ORACLES)
     assert diagnosis.fault is None and diagnosis.contradicts_expected
+
+
+def test_a_trusted_runtime_that_refuses_a_piece_leaves_it_to_the_next():
+    def refusing(model):
+        raise NotImplementedError
+
+    assert diagnose(chain(), badly_fusing, [refusing, *ORACLES]).fault.node.name == "add3"
+    assert diagnose(chain(), ours, [refusing, *ORACLES]).fault is None

@@ -129,6 +129,12 @@ def test_an_ill_conditioned_model_is_settled_node_by_node():
     assert result.verified is False and "Sin 'sin2'" in result.message
 
 
+def test_a_chaotic_output_beyond_its_noise_is_neither_a_mismatch_nor_verified():
+    (y,) = ours(CHAOTIC)({"x": X})
+    result = judge(chaotic_case(), [[y * 100]], ours)
+    assert result.verified is None and "realistic inputs" in result.message
+
+
 def test_without_an_oracle_an_ill_conditioned_model_is_not_called_verified(monkeypatch):
     monkeypatch.setattr(verdict, "has_oracle", lambda: False)
     result = judge(chaotic_case(), [ours(CHAOTIC)({"x": X})], ours)
