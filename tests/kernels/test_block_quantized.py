@@ -3,7 +3,9 @@ import pytest
 
 from onnx_light.cases.builtin.families.block_quantized import nbits_product
 from onnx_light.cases.builtin.inputs import numpy_type
-from support.kernels import check_node, run_node
+from onnx_light.cases.builtin.models import node_model
+from onnx_light.verification.oracle import open_plain_oracle
+from support.kernels import check_node, feeds_of, run_node
 from support.quantized import CONTRIB, any_bytes, dot_products, pick, reals  # noqa: F401
 
 WEIGHTS = ("B", "scales", "zero_points", "g_idx")
@@ -28,6 +30,16 @@ def nbits_node(rng, bits, zeros, dtype="float32", blocks=(16, 32, 64, 128, 256))
     return inputs, {"N": n, "K": k, "bits": bits, "block_size": block}
 
 
+def summed_in_float32(inputs, attributes):
+    """By onnxruntime, which on Arm would sum float16 in float16."""
+    wide = {
+        name: value.astype(np.float32) if value is not None and value.dtype.kind == "f" else value
+        for name, value in inputs.items()
+    }
+    model = node_model("MatMulNBits", wide, attributes, **CONTRIB)
+    return open_plain_oracle(model)(feeds_of(model, wide))[0]
+
+
 @pytest.mark.parametrize(
     ("bits", "zeros"), [*((b, z) for b in (2, 4, 8) for z in (None, "packed")), (4, "float")]
 )
@@ -47,8 +59,9 @@ def test_matmul_nbits_agrees_with_onnxruntime(bits, zeros):
             inputs,
             attributes,
             constants=pick(rng, (), WEIGHTS, WEIGHTS),
-            expected="onnxruntime",
-            atol=2e-5 if dtype == "float32" else 2e-2,
+            expected=[summed_in_float32(inputs, attributes).astype(dtype)],
+            rtol=1e-4 if dtype == "float32" else 1e-3,
+            atol=2e-5,
             **CONTRIB,
         )
 
