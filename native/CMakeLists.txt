@@ -56,6 +56,9 @@ optimize(bindings -O1)
 add_library(plain OBJECT ${plain_sources})
 target_compile_options(plain PRIVATE -ffp-contract=off)
 optimize(plain -O2)
+# Parsing these is half the time of a small file.
+target_precompile_headers(plain PRIVATE <algorithm> <array> <atomic> <bit> <cmath> <cstring> <list>
+                          <memory> <optional> <string> <string_view> <unordered_map> <vector>)
 
 function(add_isa name vector_bytes)
   add_library(${name} OBJECT ${simd_sources})

@@ -119,8 +119,8 @@ def test_a_library_is_cached_by_content_and_instruction_set(tmp_path):
     (first := tmp_path / "a.cpp").write_text("int f() { return 1; }")
     (second := tmp_path / "-b é.CPP").write_text("int f() { return 1; }")
     built = library_for(first)
-    stamp = built.stat().st_mtime_ns
-    assert library_for(second) == built and built.stat().st_mtime_ns == stamp
+    inode = built.stat().st_ino
+    assert library_for(second) == built and built.stat().st_ino == inode
     second.write_bytes(b"\xef\xbb\xbfint f() {\r\n  return 2;\r\n}")
     assert library_for(second) != built
     with pytest.raises(UsageError, match="exports no onnx_light_plugin"):
