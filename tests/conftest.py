@@ -16,7 +16,9 @@ def private_home(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", os.environ.get("ONNX_LIGHT_TEST_CACHE", str(shared / "cache")))
+        patch.setenv(
+            "XDG_CACHE_HOME", os.environ.get("ONNX_LIGHT_TEST_CACHE", str(shared / "cache"))
+        )
         patch.setenv("XDG_STATE_HOME", str(home / "state"))
         patch.setenv("ONNX_LIGHT_LOCK_DIR", str(home / "locks"))
         for name in ("ONNX_LIGHT_BROKER", "ONNX_LIGHT_TUNING_CACHE", "FORCE_COLOR"):

@@ -211,10 +211,12 @@ def backend(
 
     from onnx_light.cli.delivery import deliver
     from onnx_light.cli.progress import ProgressDisplay
+    from onnx_light.history.reading import keep_digest
     from onnx_light.reports.outputs import outputs_of
     from onnx_light.sweep.running import Context, sweep
 
     outputs = outputs_of(options.outputs, options.trace)
     display = ProgressDisplay()
     report = sweep(options, Context(broker, display, fork=True, started=started))
+    keep_digest(report)
     deliver(report, outputs, as_json, display.warnings)

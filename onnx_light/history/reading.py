@@ -9,17 +9,25 @@ from typing import Annotated
 
 import msgspec
 
-from onnx_light.errors import UsageError
+from onnx_light.errors import ExitCode, UsageError
 from onnx_light.files import replacing
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.history import Skipped
 from onnx_light.records.report import REPORT_SCHEMA_VERSION, Report, RuntimeInfo
 from onnx_light.records.task import NATIVE, Parameters, Shapes, Status
 from onnx_light.reports.loading import load_report
-from onnx_light.store.catalogue import RunSummary, read_run
+from onnx_light.store.catalogue import RunSummary, read_run, run_folder
 from onnx_light.sweep.assembly import assemble_report
 
-__all__ = ["Digest", "Point", "is_history", "read_files", "read_stored", "report_files"]
+__all__ = [
+    "Digest",
+    "Point",
+    "is_history",
+    "keep_digest",
+    "read_files",
+    "read_stored",
+    "report_files",
+]
 
 # Beside a finished run, so that its measurements are folded into rows only once.
 _DIGEST_FILE = "digest-1.json"
@@ -135,12 +143,16 @@ def _read_file(path: Path) -> Digest:
 
 
 def _read_stored(run: RunSummary) -> Digest:
-    kept = Path(run.path, _DIGEST_FILE)
-    if digest := _decoded(kept):
+    if digest := _decoded(run_folder(run.run_id) / _DIGEST_FILE):
         return digest
     with read_run(run.run_id) as store:
-        digest = _of_report(assemble_report(store))
-        if store.findings.finished:
-            with suppress(OSError), replacing(kept) as draft:
-                draft.write_bytes(msgspec.json.encode(digest))
-    return digest
+        report = assemble_report(store)
+    keep_digest(report)
+    return _of_report(report)
+
+
+def keep_digest(report: Report) -> None:
+    """Of a stored run. One that is incomplete may still change, and gets none."""
+    if report.exit_code not in (ExitCode.INCOMPLETE, ExitCode.INTERRUPTED):
+        with suppress(OSError), replacing(run_folder(report.run_id) / _DIGEST_FILE) as draft:
+            draft.write_bytes(msgspec.json.encode(_of_report(report)))

@@ -4,11 +4,10 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-import filelock
 import msgspec
 
 from onnx_light.errors import UsageError, did_you_mean
@@ -24,6 +23,7 @@ __all__ = [
     "list_runs",
     "new_run_id",
     "read_run",
+    "run_folder",
     "start_run",
 ]
 
@@ -103,6 +103,10 @@ def delete_run(run_id: str) -> None:
         shutil.rmtree(_runs_folder() / run_id)
 
 
+def run_folder(run_id: str) -> Path:
+    return _runs_folder() / run_id
+
+
 def _runs_folder() -> Path:
     return state_dir() / "runs"
 
@@ -111,8 +115,10 @@ def _run_ids() -> list[str]:
     return [path.parent.name for path in _runs_folder().glob(f"*/{_FILE_NAME}")]
 
 
-def _take_lock(run_id: str) -> filelock.AcquireReturnProxy:
+def _take_lock(run_id: str) -> AbstractContextManager[object]:
     """One collector to a run. The kernel frees the lock when its holder dies."""
+    import filelock  # After the pool has been forked: it adds a millisecond to every fork.
+
     try:
         # The wait outlasts a glance by `runs`.
         return filelock.FileLock(_runs_folder() / run_id / "lock").acquire(timeout=0.1)

@@ -27,3 +27,17 @@ def test_peers_adapters_and_named_environments_work_on_a_farm(farm, sandbox):
     assert report["cases"][0]["profile"] and report["runtimes"][0]["version"]
     refused = run_cli(*farm.backend(*flags, "--against", "openvino@new"), expect=4)
     assert "no environment 'new' (it has old)" in " ".join(refused.stderr.split())
+
+
+def test_a_plugin_runs_only_on_workers_that_allow_it(farm, sandbox):
+    run_cli("plugin", "new", "my.domain.Copy", ".")
+    model = unary_model()
+    model.graph.node[0].domain, model.graph.node[0].op_type = "my.domain", "Copy"
+    model.opset_import.add(domain="my.domain", version=1)
+    save_model(model, sandbox / "copying.onnx")
+    command = farm.backend("--cases", "copying.onnx", "--plugin", "copy.cpp")
+    farm.start()
+    assert "--allow-plugins" in run_cli(*command, expect=4).stderr
+    farm.start("--allow-plugins")
+    (row,) = run_json(*command)["cases"]
+    assert (row["status"], row["plugin_nodes"]) == ("completed", 1)

@@ -1,5 +1,7 @@
 """Checking a float com.microsoft node against onnxruntime."""
 
+import platform
+
 import numpy as np
 import pytest
 from onnx import helper
@@ -40,16 +42,31 @@ def model_of(op_type, inputs, attributes=None, *, domain="com.microsoft", **opti
     return model, feeds_of(model, named)
 
 
-def check(op_type, inputs, attributes=None, *, atol=2e-5, **options):
-    model, feeds = model_of(op_type, inputs, attributes, **options)
-    # onnxruntime cannot infer the types of some optional outputs.
-    ours = Plan(model, threads=1).run(feeds)
-    for output, value in zip(model.graph.output, ours, strict=True):
+def _is_half(value):
+    return value is not None and value.dtype == np.float16
+
+
+def _typed(model, feeds):
+    """onnxruntime cannot infer the types of some optional outputs."""
+    for output, value in zip(model.graph.output, Plan(model, threads=1).run(feeds), strict=True):
         element_type = helper.np_dtype_to_tensor_dtype(value.dtype)
         output.type.CopyFrom(helper.make_tensor_type_proto(element_type, None))
+    return model, feeds
+
+
+def check(op_type, inputs, attributes=None, *, atol=2e-5, **options):
+    model, feeds = _typed(*model_of(op_type, inputs, attributes, **options))
+    ours = Plan(model, threads=1).run(feeds)
     is_half = ours[0].dtype == np.float16
     tolerances = {"rtol": 4e-3, "atol": 6e-3} if is_half else {"rtol": 1e-4, "atol": atol}
-    check_model(model, feeds, expected=onnxruntime_outputs(model, feeds), **tolerances)
+    if is_half and platform.machine() == "aarch64":
+        # There onnxruntime has float16 kernels of its own, which are far less exact.
+        wide = [x.astype(np.float32) if _is_half(x) else x for x in inputs]
+        exact = onnxruntime_outputs(*_typed(*model_of(op_type, wide, attributes, **options)))
+        expected = [value.astype(own.dtype) for value, own in zip(exact, ours, strict=True)]
+    else:
+        expected = onnxruntime_outputs(model, feeds)
+    check_model(model, feeds, expected=expected, **tolerances)
     check_bad_shapes(model, feeds)
 
 

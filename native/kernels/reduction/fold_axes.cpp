@@ -6,8 +6,8 @@
 namespace onnx_light {
 namespace {
 
-// With these, no accumulator takes more than a few hundred additions.
-constexpr int64_t kRowPiece = 8192;
+// With these, no accumulator takes more than 256 additions, even in vectors of 16 bytes.
+constexpr int64_t kRowPiece = 4096;
 constexpr int64_t kColumnPiece = 256;
 
 // Adjacent dimensions merged while they are all reduced or all kept; those of length 1 dropped.

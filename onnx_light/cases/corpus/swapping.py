@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
 from onnx_light.files import cache_dir
 
 __all__ = ["drafting", "swap_in"]
@@ -32,6 +30,8 @@ def drafting(folder: Path) -> Iterator[Path]:
     lock.parent.mkdir(parents=True, exist_ok=True)
     # Other users and hosts do not share that lock, so they get drafts of their own.
     scratch = folder.with_name(f".{folder.name}.draft-{_key(platform.node(), lock)}")
+    from filelock import FileLock  # Once imported, it adds a millisecond to every fork.
+
     with FileLock(lock):
         # A writer that was killed leaves its draft behind.
         shutil.rmtree(scratch, ignore_errors=True)
