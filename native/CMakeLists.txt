@@ -95,7 +95,9 @@ add_custom_target(build_id
 # The order matters. Of an inline function that several objects define, a linker keeps the first
 # copy; with the narrowest instruction set first, no caller gets a copy that is wider than itself.
 Python_add_library(_native MODULE WITH_SOABI ${build_id_source})
-target_link_libraries(_native PRIVATE $<TARGET_OBJECTS:bindings> $<TARGET_OBJECTS:plain>
+# CMake counts a precompiled header among the objects.
+set(plain_objects "$<FILTER:$<TARGET_OBJECTS:plain>,EXCLUDE,[.][gp]ch$>")
+target_link_libraries(_native PRIVATE $<TARGET_OBJECTS:bindings> ${plain_objects}
                       $<TARGET_OBJECTS:baseline> ${wide_objects} Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(_native build_id bindings plain baseline)
 if(wide_objects)
