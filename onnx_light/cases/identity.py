@@ -10,6 +10,7 @@ import onnx
 from onnx.external_data_helper import uses_external_data
 
 from onnx_light.cases.case import Case, Value
+from onnx_light.cases.tensors import as_text
 from onnx_light.cases.weights import external_chunks, without_place
 
 __all__ = ["case_hash"]
@@ -56,12 +57,8 @@ def _pieces(value: Value) -> Iterator[Any]:
         for item in value:
             yield from _pieces(item)
     elif (array := np.asarray(value)).dtype.kind in "OSUT":
-        texts = [_text(item) for item in array.ravel().tolist()]
+        texts = [as_text(item) for item in array.ravel().tolist()]
         yield f"a tensorstring{array.shape}{texts!a}".encode()
     else:
         yield f"a tensor{array.dtype.name}{array.shape}".encode()
         yield array.ravel().view(np.uint8)
-
-
-def _text(item: Any) -> Any:
-    return item.decode("utf-8", "surrogateescape") if isinstance(item, bytes) else item

@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx_light.cases.case import Value
 
-__all__ = ["compare_outputs", "is_floating", "position"]
+__all__ = ["as_text", "compare_outputs", "is_floating", "position"]
 
 # The temporaries of one chunk stay in the L2 cache.
 _CHUNK = 1 << 15
@@ -56,7 +56,7 @@ def _compare(got: Value, wanted: Value, rtol: float, atol: float) -> str | None:
         got, wanted = dict(enumerate(got)), dict(enumerate(wanted))
     if not isinstance(wanted, dict):
         return _compare_tensors(np.asarray(got), np.asarray(wanted), rtol, atol)
-    got, wanted = ({_text(key): item for key, item in side.items()} for side in (got, wanted))
+    got, wanted = ({as_text(key): item for key, item in side.items()} for side in (got, wanted))
     if odd := got.keys() ^ wanted.keys():
         return f"the key {min(odd, key=repr)!r} is in only one of the maps"
     for key, item in wanted.items():
@@ -65,7 +65,7 @@ def _compare(got: Value, wanted: Value, rtol: float, atol: float) -> str | None:
     return None
 
 
-def _text(item: Any) -> Any:
+def as_text(item: Any) -> Any:
     return item.decode("utf-8", "surrogateescape") if isinstance(item, bytes) else item
 
 
@@ -100,7 +100,7 @@ def _compare_tensors(got: np.ndarray, wanted: np.ndarray, rtol: float, atol: flo
 
 
 def _show(element: Any) -> str:
-    return repr(str(_text(element))[:80]) if isinstance(element, str | bytes) else str(element)
+    return repr(str(as_text(element))[:80]) if isinstance(element, str | bytes) else str(element)
 
 
 def _errors(got: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -119,7 +119,7 @@ def _wrong_elements(
     for start in range(0, wanted.size, _CHUNK):
         ours, theirs = got[start : start + _CHUNK], wanted[start : start + _CHUNK]
         if strings:
-            wrong = np.flatnonzero([*map(lambda a, b: _text(a) != _text(b), ours, theirs)])
+            wrong = np.flatnonzero([*map(lambda a, b: as_text(a) != as_text(b), ours, theirs)])
         elif ours.tobytes() == theirs.tobytes():
             continue
         elif floating:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnx_light.cases.case import Value
+from onnx_light.cases.tensors import as_text
 
 __all__ = [
     "Gap",
@@ -133,13 +134,9 @@ def _sum_of_squares(values: np.ndarray) -> float:
     return float(np.einsum("i,i", values, values))
 
 
-def _text(item: Any) -> Any:
-    return item.decode("utf-8", "surrogateescape") if isinstance(item, bytes) else item
-
-
 def _items(value: Value) -> list[tuple[Any, Value]] | None:
     if isinstance(value, dict):
-        return sorted(((_text(key), item) for key, item in value.items()), key=lambda i: i[0])
+        return sorted(((as_text(key), item) for key, item in value.items()), key=lambda i: i[0])
     return list(enumerate(value)) if isinstance(value, list | tuple) else None
 
 
@@ -148,7 +145,9 @@ def _as_tensor(value: Value) -> np.ndarray:
     tensor = np.asarray(value, np.float32 if type(value) is float else None)
     if tensor.dtype.kind not in "OSUT":
         return tensor
-    return np.array([_text(each) for each in tensor.ravel().tolist()], object).reshape(tensor.shape)
+    return np.array([as_text(each) for each in tensor.ravel().tolist()], object).reshape(
+        tensor.shape
+    )
 
 
 def _tensors(value: Value, path: str) -> Iterator[tuple[str, np.ndarray]]:
