@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 from onnx_light.cases.builtin.declare import NodeCase, node, sized
 from onnx_light.cases.builtin.inputs import booleans, integers, uniform
 
-__all__ = ["CASES"]
+__all__ = ["CASES", "linear_attention_inputs"]
 
 # Outputs are averages of values below 1, which float gets to a few 1e-7. Queries are wide enough
 # for the weights to differ: one key left out of 2,048 moves an output by about 2e-4.
@@ -70,9 +70,9 @@ def _rotary(
     return node("RotaryEmbedding", inputs, {"interleaved": interleaved}, atol=5e-7, **options)
 
 
-def _linear(tokens: int, heads: int, size: int, **options: Any) -> NodeCase:
+def linear_attention_inputs(tokens: int, heads: int, size: int) -> dict[str, Any]:
     bound = size**-0.5  # Keys shorter than 1 keep the delta rule stable.
-    inputs = {
+    return {
         "query": uniform(1, tokens, heads * size),
         "key": uniform(1, tokens, heads * size, low=-bound, high=bound),
         "value": uniform(1, tokens, heads * size),
@@ -80,6 +80,10 @@ def _linear(tokens: int, heads: int, size: int, **options: Any) -> NodeCase:
         "decay": uniform(1, tokens, heads, low=-0.2, high=0),
         "beta": uniform(1, tokens, heads, low=0, high=1),
     }
+
+
+def _linear(tokens: int, heads: int, size: int, **options: Any) -> NodeCase:
+    inputs = linear_attention_inputs(tokens, heads, size)
     attributes = {"q_num_heads": heads, "kv_num_heads": heads}
     return node("LinearAttention", inputs, attributes, outputs=2, opset=27, **_CLOSE, **options)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from onnx_light.cases.builtin.declare import NodeCase, node, sized
+from onnx_light.cases.builtin.families.attention import linear_attention_inputs
 from onnx_light.cases.builtin.inputs import integers, uniform
 
 __all__ = ["CASES"]
@@ -128,15 +129,7 @@ def _linear(tokens: int, heads: int, size: int, **options: Any) -> NodeCase:
             y[t] = q[t] @ state * size**-0.5
         return y.reshape(1, tokens, -1), state[None]
 
-    bound = size**-0.5  # Keys shorter than 1 keep the delta rule stable.
-    inputs = {
-        "query": uniform(1, tokens, heads * size),
-        "key": uniform(1, tokens, heads * size, low=-bound, high=bound),
-        "value": uniform(1, tokens, heads * size),
-        "past_state": uniform(1, heads, size, size),
-        "decay": uniform(1, tokens, heads, low=-0.2, high=0),
-        "beta": uniform(1, tokens, heads, low=0, high=1),
-    }
+    inputs = linear_attention_inputs(tokens, heads, size)
     attributes = {"q_num_heads": heads, "kv_num_heads": heads}
     options |= {"variant": "microsoft", "outputs": 2, "oracle": oracle}
     return node("LinearAttention", inputs, attributes, **_CLOSE, **options)
