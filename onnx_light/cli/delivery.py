@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import typer
@@ -17,25 +17,33 @@ from onnx_light.records.report import Report
 from onnx_light.reports.blocks import Section
 from onnx_light.reports.json_file import json_chunks
 from onnx_light.reports.outputs import Output
-from onnx_light.sweep.export import export, fail_outcome
+from onnx_light.sweep.export import Outcome, export, fail_outcome
 
-__all__ = ["deliver", "print_report", "print_sections", "print_written"]
+__all__ = ["deliver", "hand_over", "print_report", "print_sections", "print_written"]
 
 
 def deliver(
     record: Report | Comparison, outputs: Sequence[Output], as_json: bool, told: Sequence[str] = ()
 ) -> NoReturn:
-    """Write the files, print the result, and exit as it says.
+    """`told` are the warnings that standard error has had, which one screen need not get twice."""
 
-    `told` are the warnings that standard error has had, which the same screen need not get again.
-    """
+    def show() -> None:
+        shown = record
+        if not as_json and os.path.sameopenfile(1, 2):
+            shown = replace(record, warnings=[text for text in record.warnings if text not in told])
+        print_report(shown, as_json)
+
+    hand_over(record, outputs, as_json, show)
+
+
+def hand_over(
+    record: Outcome, outputs: Sequence[Output], as_json: bool, show: Callable[[], None]
+) -> NoReturn:
+    """Write the files, print the result with `show`, and exit as it says."""
     outlive_hangup()
     written = export(record, outputs)
-    shown = record
-    if not as_json and os.path.sameopenfile(1, 2):
-        shown = replace(record, warnings=[text for text in record.warnings if text not in told])
     try:
-        print_report(shown, as_json)
+        show()
         print_written(written, as_json)
     except FarmError as error:
         fail_outcome(record, str(error), written)

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onnx_light.cli.console import print_error, print_json, print_warnings
+from onnx_light.cli.console import print_json, print_warnings
 from onnx_light.cli.options import Json
 from onnx_light.cli.percentages import percentage
-from onnx_light.errors import FarmError
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -114,24 +113,16 @@ def _sources(paths: list[Path], outputs: "Sequence[Output]") -> "Iterator[Digest
 
 
 def _deliver(result: "History", outputs: "Sequence[Output]", as_json: bool) -> None:
-    from onnx_light.cli.delivery import print_sections, print_written
-    from onnx_light.cli.process import outlive_hangup
+    from onnx_light.cli.delivery import hand_over, print_sections
     from onnx_light.history.outline import facts, history_sections, opening
     from onnx_light.reports.blocks import Faint, Section
-    from onnx_light.sweep.export import export, fail_outcome
 
-    outlive_hangup()
-    written = export(result, outputs)
-    try:
+    def show() -> None:
         if as_json:
             print_json(result)
             print_warnings(f"Skipped. {skipped.reason}" for skipped in result.skipped)
         else:
             head = Section("", [*opening(result), *map(Faint, facts(result))])
             print_sections(head, *history_sections(result))
-        print_written(written, as_json)
-    except FarmError as error:
-        fail_outcome(result, str(error), written)
-    for problem in result.problems:
-        print_error(problem)
-    raise typer.Exit(result.exit_code)
+
+    hand_over(result, outputs, as_json, show)
