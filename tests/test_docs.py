@@ -13,6 +13,7 @@ from onnx_light.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CHANGELOG = ROOT / "CHANGELOG.md"
 
 
 def blocks(page, *languages):
@@ -48,7 +49,7 @@ def test_commands_that_need_a_farm_or_minutes_use_only_options_that_exist(page):
         assert {word.partition("=")[0] for word in rest if word.startswith("--")} <= known, words
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, CHANGELOG], ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings_that_exist(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         linked = page.parent / target if target else page
