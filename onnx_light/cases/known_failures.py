@@ -1,7 +1,7 @@
 """The known-failures file: one name pattern a line, each with the reason why it fails."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from onnx_light.cases.patterns import search_patterns
@@ -16,18 +16,17 @@ _WITH_MARK = re.compile(r"(.+?)\s+#+\s*(.*)")
 _WITHOUT_MARK = re.compile(r"(\S+?):?(?:\s+(.*))?")
 
 
-def read_known_failures(path: str | Path, names: Iterable[str]) -> tuple[KnownFailure, ...]:
-    """Each entry, with those of `names` in which its pattern is found.
+def read_known_failures(path: Path, families: Mapping[str, str]) -> tuple[KnownFailure, ...]:
+    """Each entry, with the cases in whose name its pattern is found.
 
-    A mapping gives each name its family, so that `^gemm$` excuses `gemm[M=1]` too.
+    `families` gives each name its family, so that `^gemm$` excuses `gemm[M=1]` too.
     """
     entries = []
-    for number, line in enumerate(read_user_text(Path(path), "known-failures file").split("\n"), 1):
+    for number, line in enumerate(read_user_text(path, "known-failures file").split("\n"), 1):
         line = line.strip().lstrip("\ufeff")
         if line and not line.startswith("#"):
             origin = f"{path}, line {number}:"
             entries.append((origin, *_split(line, origin)))
-    families = names if isinstance(names, Mapping) else {name: name for name in names}
     patterns = [(origin, pattern) for origin, pattern, _ in entries]
     matches = map(set, search_patterns(patterns, list({*families, *families.values()})))
     return tuple(

@@ -14,10 +14,10 @@ from onnx_light.cases.patterns import search_patterns
 from onnx_light.errors import TooFewCasesError, UsageError, did_you_mean
 from onnx_light.records.run import CaseQuery
 from onnx_light.records.task import CaseRef
+from onnx_light.records.wording import some_of
 
-__all__ = ["Selection", "require_cases", "select_cases"]
+__all__ = ["Selection", "is_big", "require_cases", "select_cases"]
 
-_BIG = "_big_"
 _SOURCES = ("builtin", "node")
 _MODES = ("test", "benchmark")
 _LONG_NODE_NAME = "test_reduce_log_sum_exp_negative_axes_keepdims_example_expanded"
@@ -40,6 +40,11 @@ class Selection:
             }
             for ref in self.cases
         ]
+
+
+def is_big(name: str) -> bool:
+    """The name is what defines it, for a user's case too."""
+    return "_big_" in name
 
 
 def select_cases(query: CaseQuery) -> Selection:
@@ -65,11 +70,18 @@ def select_cases(query: CaseQuery) -> Selection:
     offered += discover_cases(query.paths, taken={ref.name for ref in offered})
 
     found, excluded = _matching(query, [ref.name for ref in offered])
-    kept = {name for name in found - excluded if query.include_big or _BIG not in name}
+    kept = {name for name in found - excluded if query.include_big or not is_big(name)}
     cases = [ref for ref in offered if ref.name in kept]
     if not cases:
         _explain_nothing(query, mode, offered, found, excluded)
-    return _at_each_point(cases, axes)
+    selection = _at_each_point(cases, axes)
+    # Whoever named a model may never have heard of the convention.
+    left_out = found - excluded - kept
+    if big := [ref.name for ref in offered if ref.source == "user" and ref.name in left_out]:
+        selection.warnings.append(
+            f"Left out for the _big_ in its name: {some_of(big)}. Add --include-big."
+        )
+    return selection
 
 
 def _at_each_point(refs: Sequence[CaseRef], axes: Sequence[Axis]) -> Selection:

@@ -20,6 +20,7 @@ from onnx import (
     helper,
 )
 
+from onnx_light.cases.ordering import in_running_order
 from onnx_light.cases.protos import node_name
 from onnx_light.errors import UnsupportedError
 from onnx_light.runtime.functions import (
@@ -30,11 +31,9 @@ from onnx_light.runtime.functions import (
     standard_function,
 )
 from onnx_light.runtime.inference import infer_types
-from onnx_light.runtime.legacy import legacy_function
 from onnx_light.runtime.native import native
-from onnx_light.runtime.ordering import in_running_order
+from onnx_light.runtime.older_operators import older_function
 from onnx_light.runtime.registry import INTERNAL_DOMAIN, find_registration
-from onnx_light.runtime.retired import retired_function
 from onnx_light.runtime.tensors import add_constant, declared_type, native_attribute
 from onnx_light.runtime.validation import check_against_schema
 
@@ -163,8 +162,7 @@ class _Lowering:
         if not is_added and (key_type := self._lacking(node, domain, opset, inputs)) is not None:
             types = self._types(inputs)
             if op_type not in scope.callers and (
-                function := legacy_function(node, domain, opset, types)
-                or retired_function(node, domain, opset)
+                function := older_function(node, domain, opset, types)
                 or standard_function(node, domain, opset, types)
             ):
                 return self._call(function, node, inputs, replace(scope, source=source))

@@ -1,9 +1,10 @@
 """A model as other projects' runtimes need it, to run it at all and at their best."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import onnx
 
+from onnx_light.cases.protos import all_nodes
 from onnx_light.cases.weights import with_data_inside
 
 __all__ = ["has_needless_versions", "portable", "weights_listed_as_inputs"]
@@ -49,16 +50,9 @@ def has_needless_versions(model: onnx.ModelProto) -> bool:
 def _lowest_version(model: onnx.ModelProto, opset: onnx.OperatorSetIdProto) -> int:
     if opset.domain not in _DEFAULT_DOMAIN or model.functions:
         return opset.version
-    operators = {node.op_type for node in _nodes(model.graph) if node.domain in _DEFAULT_DOMAIN}
+    nodes = all_nodes(model.graph.node)
+    operators = {node.op_type for node in nodes if node.domain in _DEFAULT_DOMAIN}
     # onnxruntime has operators of its own in this domain, which are the same in every opset.
     known = (op for op in operators if onnx.defs.has(op, opset.version))
     since = [onnx.defs.get_schema(op, opset.version).since_version for op in known]
     return max([min(opset.version, _LOWEST_OPSET), *since])
-
-
-def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _nodes(attribute.g)

@@ -186,8 +186,9 @@ def _require_file(file: Path) -> None:
 def _is_marked(file: Path) -> bool:
     """Whether it has our `format` field, however damaged the rest is."""
     with suppress(OSError), file.open("rb") as stream:
-        text = stream.read(1 << 24).replace(b"\0", b"").removeprefix(b"\xef\xbb\xbf")
-        return text.lstrip(b"\xff\xfe \t\r\n").startswith(b"{") and f'"{_FORMAT}"'.encode() in text
+        content = stream.read(1 << 24)
+        text = content.decode(json.detect_encoding(content), "replace")
+        return text.lstrip().startswith("{") and f'"{_FORMAT}"' in text
     return False
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from onnx import ModelProto
 
 from onnx_light.cases.case import Value
-from onnx_light.verification.gaps import flatten, form_difference, gap_between, is_floating, locate
+from onnx_light.cases.tensors import is_floating
+from onnx_light.verification.gaps import flatten, form_difference, gap_between, locate
 from onnx_light.verification.nudging import nudged_outputs
 from onnx_light.verification.operators import (
     all_nodes,
@@ -75,7 +76,7 @@ class _Output:
 
     def __post_init__(self) -> None:
         self.ours, self.theirs = flatten(self.got), flatten(self.wanted)
-        self.floating = is_floating(self.theirs)
+        self.floating = is_floating(self.theirs.dtype)
         self.discrete = not (self.floating or self.in_steps)
         self.rounding += _ROUNDING.get(self.theirs.dtype.name, _FLOAT32_ROUNDING)
         self.disputed = np.flatnonzero(self.ours != self.theirs if self.discrete else [])

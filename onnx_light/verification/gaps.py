@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from onnx_light.cases.case import Value
-from onnx_light.cases.tensors import as_text
+from onnx_light.cases.tensors import as_text, is_floating, position
 
 __all__ = [
     "Gap",
     "flatten",
     "form_difference",
     "gap_between",
-    "is_floating",
     "locate",
     "output_error",
 ]
@@ -42,10 +41,6 @@ class Gap:
     error: float
 
 
-def is_floating(values: np.ndarray) -> bool:
-    return "float" in values.dtype.name or values.dtype.kind == "c"
-
-
 def flatten(value: Value) -> np.ndarray:
     """All elements of a tensor, sequence or map, in one vector."""
     tensors = [tensor.ravel() for _, tensor in _tensors(value, "")]
@@ -56,7 +51,7 @@ def locate(value: Value, flat_index: int) -> str:
     """Where an element of `flatten(value)` lies, as `[2, 7]` or `[3]['cat']`."""
     for path, tensor in _tensors(value, ""):
         if flat_index < tensor.size:
-            index = [int(each) for each in np.unravel_index(flat_index, tensor.shape)]
+            index = position(flat_index, tensor.shape)
             return path + (str(index) if index or not path else "")
         flat_index -= tensor.size
     raise IndexError(flat_index)
@@ -68,7 +63,7 @@ def form_difference(got: Value, wanted: Value) -> str | None:
         if ours != theirs:
             return f"got {ours}, expected {theirs}" + (f" at {path}" if path else "")
     ours_flat, theirs_flat = flatten(got), flatten(wanted)
-    if not is_floating(theirs_flat):
+    if not is_floating(theirs_flat.dtype):
         return None
     special = np.flatnonzero(~(np.isfinite(ours_flat) & np.isfinite(theirs_flat)))
     a, b = ours_flat[special], theirs_flat[special]

@@ -1,7 +1,5 @@
 """Cutting a model into pieces that run on their own."""
 
-import graphlib
-import heapq
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +8,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TypeProto, helper, numpy_hel
 
 from onnx_light.cases.builtin.models import type_of
 from onnx_light.cases.case import Value
-from onnx_light.cases.protos import subgraphs
+from onnx_light.cases.ordering import in_running_order, values_read
 from onnx_light.verification.sides import Feeds
 
 __all__ = ["Piece", "Wiring"]
@@ -41,8 +39,8 @@ class Wiring:
         self._weights = {each.name: each for each in graph.initializer if each.name not in fed}
         self._sparse = {each.values.name: each for each in graph.sparse_initializer}
         self._declared = {each.name: each.type for each in (*graph.value_info, *graph.input)}
-        self.nodes = _in_order(graph.node)
-        self.reads = [_reads(node) for node in self.nodes]
+        self.nodes = in_running_order(graph.node)
+        self.reads = [list(filter(None, values_read(node))) for node in self.nodes]
         self.producer = {
             name: index for index, node in enumerate(self.nodes) for name in node.output if name
         }
@@ -125,31 +123,3 @@ def _is_shape(value: Value) -> bool:
         and value.ndim <= 1
         and value.size <= _LONGEST_SHAPE
     )
-
-
-def _reads(node: NodeProto) -> list[str]:
-    """Its inputs, and what its bodies take from outside."""
-    names = list(node.input)
-    for body in subgraphs(node):
-        own = {each.name for each in (*body.input, *body.initializer)}
-        own.update(name for inner in body.node for name in inner.output)
-        used = [name for inner in body.node for name in _reads(inner)]
-        names += [name for name in (*used, *(o.name for o in body.output)) if name not in own]
-    return [name for name in dict.fromkeys(names) if name]
-
-
-def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
-    """The file's own order wherever that is a valid one."""
-    producer = {name: index for index, node in enumerate(nodes) for name in node.output}
-    sorter = graphlib.TopologicalSorter(
-        {i: [producer[n] for n in _reads(node) if n in producer] for i, node in enumerate(nodes)}
-    )
-    sorter.prepare()
-    ready: list[int] = []
-    ordered = []
-    while sorter.is_active():
-        for index in sorter.get_ready():
-            heapq.heappush(ready, index)
-        ordered.append(nodes[index := heapq.heappop(ready)])
-        sorter.done(index)
-    return ordered

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from onnx import ValueInfoProto, numpy_helper
 
 from onnx_light.cases.builtin.models import declare_outputs
 from onnx_light.cases.case import Value
+from onnx_light.cases.corpus.generator import serialize_value
 from onnx_light.cases.weights import with_data_inside
 from onnx_light.verification.pieces import Piece
 
@@ -27,24 +26,14 @@ def case_files(
     sides = [("input", fed, inputs), ("output", list(model.graph.output), expected)]
     for role, slots, values in sides if is_trusted else sides[:1]:
         for index, (slot, value) in enumerate(zip(slots, values, strict=True)):
-            yield (
-                Path("test_data_set_0", f"{role}_{index}.pb"),
-                _as_proto(value, slot).SerializeToString(),
-            )
-
-
-def _as_proto(value: Value, slot: ValueInfoProto) -> Any:
-    if slot.type.HasField("optional_type"):
-        return numpy_helper.from_optional(value, slot.name)
-    if isinstance(value, list):
-        return numpy_helper.from_list([_typed(item) for item in value], slot.name)
-    if isinstance(value, dict):
-        return numpy_helper.from_dict(_typed(value), slot.name)
-    return numpy_helper.from_array(value, slot.name)
+            content = serialize_value(_typed(value), slot)
+            yield Path("test_data_set_0", f"{role}_{index}.pb"), content
 
 
 def _typed(value: Value) -> Value:
     """Runtimes give a map's float32 values as Python floats."""
+    if isinstance(value, list):
+        return list(map(_typed, value))
     if not isinstance(value, dict):
         return value
     return {k: np.array(v, np.float32 if type(v) is float else None) for k, v in value.items()}

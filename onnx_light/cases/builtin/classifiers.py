@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from onnx_light.cases.builtin.oracles import convolve, softmax, taps
 from onnx_light.cases.case import Value
 
 __all__ = ["classify"]
@@ -15,29 +16,8 @@ __all__ = ["classify"]
 _Array = np.ndarray
 
 
-def _taps(
-    x: _Array, fill: float, kernel_shape: list[int], strides: Any = (1, 1), pads: Any = (0,) * 4
-) -> list[_Array]:
-    """What each position of the window sees, for all outputs at once."""
-    if any(pads):
-        x = np.pad(x, [(0, 0), (0, 0), pads[::2], pads[1::2]], constant_values=fill)
-    height, width = (size - span + 1 for size, span in zip(x.shape[2:], kernel_shape, strict=True))
-    return [
-        x[:, :, i : i + height : strides[0], j : j + width : strides[1]]
-        for i, j in np.ndindex(*kernel_shape)
-    ]
-
-
-def _conv(x: _Array, w: _Array, b: _Array | None = None, group: int = 1, **window: Any) -> _Array:
-    patches = np.stack(_taps(x, 0, **window), axis=2)
-    batch, _, _, height, width = patches.shape
-    y = w.reshape(group, len(w) // group, -1) @ patches.reshape(batch, group, -1, height * width)
-    y = y.reshape(batch, -1, height, width)
-    return y if b is None else y + b[:, None, None]
-
-
 def _average_pool(x: _Array, **window: Any) -> _Array:
-    sums, counts = (sum(_taps(each, 0, **window)) for each in (x, np.ones_like(x[:1, :1])))
+    sums, counts = (sum(taps(each, 0, **window)) for each in (x, np.ones_like(x[:1, :1])))
     return np.divide(sums, counts)
 
 
@@ -52,27 +32,21 @@ def _lrn(x: _Array, size: int, alpha: float, beta: float, bias: float) -> _Array
     return x / (bias + alpha / size * near) ** beta
 
 
-def _softmax(x: _Array) -> _Array:
-    rows = x.reshape(len(x), -1)
-    odds = np.exp(rows - rows.max(axis=1, keepdims=True))
-    return (odds / odds.sum(axis=1, keepdims=True)).reshape(x.shape)
-
-
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "AveragePool": _average_pool,
     "BatchNormalization": _batch_normalization,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
-    "Conv": _conv,
+    "Conv": convolve,
     "Dropout": lambda x, ratio: x,
     "Gemm": lambda a, b, c, **form: a @ (b.T if form.get("transB") else b) + c,
     "GlobalAveragePool": lambda x: x.mean(axis=(2, 3), keepdims=True),
     "LRN": _lrn,
-    "MaxPool": lambda x, **window: functools.reduce(np.maximum, _taps(x, -np.inf, **window)),
+    "MaxPool": lambda x, **window: functools.reduce(np.maximum, taps(x, -np.inf, **window)),
     "Mul": np.multiply,
     "Relu": lambda x: np.maximum(x, 0),
     "Reshape": lambda x, shape: x.reshape(shape),
-    "Softmax": _softmax,
+    "Softmax": lambda x: softmax(x.reshape(len(x), -1)).reshape(x.shape),
     "Sum": lambda *terms: functools.reduce(np.add, terms),
     "Transpose": lambda x, perm: x.transpose(perm),
     "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),

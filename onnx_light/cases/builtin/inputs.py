@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 
 from onnx_light.cases.case import Value
 
-__all__ = ["Input", "Uniform", "booleans", "generate", "integers", "numpy_type", "uniform"]
+__all__ = ["Input", "Uniform", "booleans", "fed", "generate", "integers", "numpy_type", "uniform"]
 
 
 def numpy_type(name: str) -> np.dtype:
@@ -58,6 +58,11 @@ def booleans(*shape: int) -> Uniform:
 # A function of the seeded generator; or a literal, which becomes an initialiser: a Python int is
 # INT64 and a float is FLOAT, alone or in lists, and a numpy value stays what it is.
 Input: TypeAlias = Callable[[np.random.Generator], Value] | Any
+
+
+def fed(value: Any, dtype: Any = np.int64) -> Input:
+    """A literal that is given at run time, so that no runtime can fold its operator away."""
+    return lambda _: np.array(value, dtype)
 
 
 def generate(described: Input, rng: np.random.Generator) -> Value:

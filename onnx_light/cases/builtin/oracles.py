@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import onnx
 
 from onnx_light.cases.case import Value
 
-__all__ = ["erf", "gelu", "gelu_tanh", "onnxruntime_outputs", "sigmoid"]
+__all__ = ["convolve", "erf", "gelu", "gelu_tanh", "onnxruntime_outputs", "sigmoid", "softmax", "taps"]
 
 # erf(x) / x is smooth and flat, so a line between knots this close is within 1e-8 of it.
 _KNOTS_PER_UNIT = 4096
@@ -34,6 +35,34 @@ def onnxruntime_outputs(model: onnx.ModelProto, feeds: Mapping[str, Value]) -> l
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
     return list(session.run(None, dict(feeds)))
+
+
+def taps(
+    x: np.ndarray, fill: float, kernel_shape: Any, strides: Any = (1, 1), pads: Any = (0,) * 4
+) -> list[np.ndarray]:
+    """What each position of a window over images sees, for all outputs at once."""
+    if any(pads):
+        x = np.pad(x, [(0, 0), (0, 0), pads[::2], pads[1::2]], constant_values=fill)
+    height, width = (size - span + 1 for size, span in zip(x.shape[2:], kernel_shape, strict=True))
+    return [
+        x[:, :, i : i + height : strides[0], j : j + width : strides[1]]
+        for i, j in np.ndindex(*kernel_shape)
+    ]
+
+
+def convolve(
+    x: np.ndarray, w: np.ndarray, b: np.ndarray | None = None, group: int = 1, **window: Any
+) -> np.ndarray:
+    patches = np.stack(taps(x, 0, **window), axis=2)
+    batch, _, _, height, width = patches.shape
+    y = w.reshape(group, len(w) // group, -1) @ patches.reshape(batch, group, -1, height * width)
+    y = y.reshape(batch, -1, height, width)
+    return y if b is None else y + b[:, None, None]
+
+
+def softmax(x: np.ndarray) -> np.ndarray:
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:

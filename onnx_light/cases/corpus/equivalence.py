@@ -56,7 +56,8 @@ def compare_corpora(
     if b and list(ours.values()) == [a] and list(theirs.values()) == [b]:
         theirs = dict.fromkeys(ours, b)
     names = sorted(ours.keys() | theirs.keys())
-    known = read_known_failures(known_failures, names) if known_failures else ()
+    families = {name: name for name in names}
+    known = read_known_failures(known_failures, families) if known_failures else ()
     if not theirs:
         return CorpusComparison(a=str(a), b=None, max_ulp=max_ulp, retired=True)
 

@@ -4,9 +4,8 @@ onnx's inference of a whole graph stops at onnxruntime's operators and at most c
 this goes node by node, and works out the small integer tensors from which shapes are made.
 """
 
-import graphlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from onnx_light.cases.case import Value
+from onnx_light.cases.ordering import in_running_order
 from onnx_light.cases.protos import attribute, subgraphs
 from onnx_light.cases.work.contrib import OUTPUT_SHAPES, STANDARD_FORMS, TYPE_SOURCES, Shape
 
@@ -71,7 +71,7 @@ class Trace:
             if tensor.name not in self.varying:
                 self.known[tensor.name] = _stored(tensor)
                 self.weights.add(tensor.name)
-        for node in _in_order(graph.node):
+        for node in in_running_order(graph.node):
             if node.op_type == "If" and self._take_branch(node):
                 continue
             self.nodes.append(node)
@@ -182,17 +182,3 @@ class Trace:
         inputs[names[0]] = Known((batch, channels, *sides), TensorProto.FLOAT)
         batch, channels, *sides = self._inferred(standard, "", inputs)["y"].shape
         return batch, *sides, channels
-
-
-def _in_order(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """Runtimes take nodes in any order."""
-    makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = {
-        index: [makers[name] for name in node.input if name in makers]
-        for index, node in enumerate(nodes)
-    }
-    if all(need < index for index, earlier in needs.items() for need in earlier):
-        yield from nodes
-    else:
-        with suppress(graphlib.CycleError):
-            yield from (nodes[index] for index in graphlib.TopologicalSorter(needs).static_order())

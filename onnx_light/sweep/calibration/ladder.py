@@ -16,6 +16,7 @@ from onnx_light.cases.builtin import BuiltinCase, builtin_cases
 from onnx_light.cases.builtin.declare import NodeCase
 from onnx_light.cases.builtin.inputs import Uniform
 from onnx_light.cases.builtin.variants import build_variant, size_entries
+from onnx_light.cases.selection import is_big
 from onnx_light.records.plugin import BUILT_IN
 from onnx_light.records.task import CaseRef, KernelValues, Variant
 from onnx_light.runtime.plan import Plan
@@ -58,7 +59,7 @@ def find_candidates(schema: TuningSchema, *, with_shapes: bool) -> Candidates:
     own = [
         case
         for case in builtin_cases().values()
-        if schema.kernel in case.operators and "_big_" not in case.name
+        if schema.kernel in case.operators and not is_big(case.name)
     ]
     nodes = [case for case in own if isinstance(case, NodeCase)]
     # Stable, so that the operator's first benchmark case of the right type leads.

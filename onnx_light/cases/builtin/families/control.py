@@ -90,7 +90,7 @@ def _copying_body(copies: Mapping[str, str], inputs: Sequence[str]) -> onnx.Grap
     return helper.make_graph(nodes, "body", list(map(untyped, inputs)), list(map(untyped, copies)))
 
 
-def _stacking_cases(trips: int, width: int, *, benchmark: bool = False) -> list[NodeCase]:
+def _stacking_cases(trips: int, width: int) -> list[NodeCase]:
     """Wide rows, whose stacking is the only work that Loop and Scan themselves can split."""
     repeat = {"again": "go", "kept": "row", "seen": "row"}
     return [

@@ -7,28 +7,9 @@ import numpy as np
 
 from onnx_light.cases.builtin.declare import NodeCase, node, sized
 from onnx_light.cases.builtin.inputs import uniform
+from onnx_light.cases.builtin.oracles import convolve, taps
 
 __all__ = ["CASES"]
-
-
-def _taps(x: np.ndarray, size: int, stride: int, pad: int, fill: float = 0) -> list[np.ndarray]:
-    """What each position of a square window sees, for all outputs at once."""
-    padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=fill)
-    height, width = (extent - size + 1 for extent in padded.shape[2:])
-    return [
-        padded[:, :, i : i + height : stride, j : j + width : stride]
-        for i in range(size)
-        for j in range(size)
-    ]
-
-
-def _convolve(x: np.ndarray, w: np.ndarray, b: np.ndarray, stride: int) -> np.ndarray:
-    taps = _taps(x, w.shape[2], stride, w.shape[2] // 2)
-    batch, channels, height, width = taps[0].shape
-    groups = channels // w.shape[1]
-    patches = np.stack(taps, axis=2).reshape(batch, groups, -1, height * width)
-    y = w.reshape(groups, w.shape[0] // groups, -1) @ patches
-    return y.reshape(batch, -1, height, width) + b[:, None, None]
 
 
 def _conv(
@@ -41,14 +22,15 @@ def _conv(
     **options: Any,
 ) -> NodeCase:
     w = uniform(filters, x[1] // group, size, size)
+    attributes: dict[str, Any] = {"pads": [size // 2] * 4, "strides": [stride] * 2, "group": group}
     return node(
         "Conv",
         {"x": uniform(*x), "w": w, "b": uniform(filters)},
-        {"pads": [size // 2] * 4, "strides": [stride] * 2, "group": group},
+        attributes,
         variant=variant,
         benchmark=True,
         constants=("w", "b"),
-        oracle=partial(_convolve, stride=stride),
+        oracle=partial(convolve, kernel_shape=w.shape[2:], **attributes),
         # One rounding of 1 for each term, which is at most 1; a dropped term is about 0.25.
         atol=max(float(np.prod(w.shape[1:])), 8) * 2**-23,
         **options,
@@ -67,17 +49,18 @@ def _sized_conv(variant: str, channels: int, side: int, **usual: int) -> NodeCas
 
 
 def _pool(op_type: str, variant: str, size: int, stride: int, pad: int) -> NodeCase:
+    window = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [pad] * 4}
+
     def oracle(x: np.ndarray) -> np.ndarray:
         if op_type == "MaxPool":
-            return np.max(_taps(x, size, stride, pad, -np.inf), axis=0)
+            return np.max(taps(x, -np.inf, **window), axis=0)
         if op_type == "LpPool":
-            return np.sqrt(np.sum(_taps(x * x, size, stride, pad), axis=0))
-        counts = np.sum(_taps(np.ones_like(x[:1, :1]), size, stride, pad), axis=0)
-        return np.sum(_taps(x, size, stride, pad), axis=0) / counts
+            return np.sqrt(np.sum(taps(x * x, 0, **window), axis=0))
+        counts = np.sum(taps(np.ones_like(x[:1, :1]), 0, **window), axis=0)
+        return np.sum(taps(x, 0, **window), axis=0) / counts
 
-    attributes = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [pad] * 4}
     inputs = {"x": uniform(1, 64, 112, 112)}
-    return node(op_type, inputs, attributes, variant=variant, benchmark=True, oracle=oracle)
+    return node(op_type, inputs, window, variant=variant, benchmark=True, oracle=oracle)
 
 
 _SMALL = uniform(2, 4, 9, 11)

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnx_light.cases.builtin.declare import NodeCase, node
 from onnx_light.cases.builtin.inputs import Input, booleans, integers, uniform
-from onnx_light.cases.builtin.oracles import sigmoid
+from onnx_light.cases.builtin.oracles import sigmoid, softmax
 
 __all__ = ["CASES"]
 
@@ -62,11 +62,6 @@ def _dynamic_product(a: _Array, b: _Array, b_scale: _Array) -> _Array:
     return np.asarray(_sums(_rounded(a, scale, zero), zero, b) * scale * b_scale, np.float32)
 
 
-def _softmax(x: _Array) -> _Array:
-    powers = np.exp(x - x.max(axis=-1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
-
-
 def _blocks_of_four(x: _Array) -> _Array:
     """N x H x W x C as N x H/2 x 2 x W/2 x 2 x C."""
     return x.reshape(len(x), x.shape[1] // 2, 2, x.shape[2] // 2, 2, -1)
@@ -76,7 +71,7 @@ def _attention(*values: _Array) -> _Array:
     x, w, bias, x_scale, w_scale, _, x_zero = values
     qkv = (_sums(x, x_zero, w) * x_scale * w_scale + bias).reshape(x.shape[1], 3, 2, -1)
     q, k, v = qkv.transpose(1, 2, 0, 3)
-    heads = _softmax(q @ k.swapaxes(1, 2) / np.sqrt(q.shape[-1])) @ v
+    heads = softmax(q @ k.swapaxes(1, 2) / np.sqrt(q.shape[-1])) @ v
     return np.asarray(heads.swapaxes(0, 1).reshape(x.shape), np.float32)
 
 
@@ -163,7 +158,7 @@ def _maps(shape: tuple[int, ...], benchmark: bool) -> Iterator[NodeCase]:
         _tensor("a", shape, -2, 120) | share,
         benchmark,
         attributes={"opset": 13, "axis": -1},
-        oracle=_through_reals(_softmax),
+        oracle=_through_reals(softmax),
         atol=1,  # An exponential's last bit can decide a rounding.
     )
     joined = _through_reals(lambda *parts: np.concatenate(parts, axis=1))

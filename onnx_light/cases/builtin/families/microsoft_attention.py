@@ -7,6 +7,7 @@ import numpy as np
 from onnx_light.cases.builtin.declare import NodeCase, node, sized
 from onnx_light.cases.builtin.families.attention import linear_attention_inputs
 from onnx_light.cases.builtin.inputs import integers, uniform
+from onnx_light.cases.builtin.oracles import softmax
 
 __all__ = ["CASES"]
 
@@ -21,8 +22,7 @@ def _attend(q: np.ndarray, k: np.ndarray, v: np.ndarray, seen: Any = True) -> np
     """From [batch, heads, tokens, size] to [batch, tokens, hidden]."""
     k, v = (x.repeat(q.shape[1] // x.shape[1], 1) for x in (k, v))
     scores = np.where(seen, q @ k.swapaxes(2, 3) * q.shape[3] ** -0.5, np.float32(-np.inf))
-    weights = np.exp(scores - scores.max(-1, keepdims=True))
-    y = weights @ v / weights.sum(-1, keepdims=True)
+    y = softmax(scores) @ v
     return np.asarray(y.swapaxes(1, 2).reshape(len(q), q.shape[2], -1))
 
 

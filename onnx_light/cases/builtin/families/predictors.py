@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx_light.cases.builtin.declare import NodeCase, node
 from onnx_light.cases.builtin.inputs import uniform
+from onnx_light.cases.builtin.oracles import softmax
 
 __all__ = ["CASES"]
 
@@ -25,13 +26,8 @@ def _listed(*shape: int) -> Callable[[], list[float]]:
     return lambda: _learnt(*shape).ravel().tolist()
 
 
-def _softmax(scores: np.ndarray) -> np.ndarray:
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
-
-
 def _classified(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return scores.argmax(axis=1), _softmax(scores).astype(np.float32)
+    return scores.argmax(axis=1), softmax(scores).astype(np.float32)
 
 
 def _trees(rows: int, trees: int, depth: int, **options: Any) -> list[NodeCase]:

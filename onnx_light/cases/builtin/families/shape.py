@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnx_light.cases.builtin.declare import ELEMENTWISE_SIZE, NodeCase, node
-from onnx_light.cases.builtin.inputs import integers, uniform
+from onnx_light.cases.builtin.inputs import fed, integers, uniform
 
 __all__ = ["CASES"]
 
@@ -40,13 +40,8 @@ def _pad(variant: str, shape: _Shape, pads: list[int], mode: str) -> NodeCase:
     )
 
 
-def _fed(value: Any, dtype: Any = np.int64) -> Any:
-    """Given at run time, so that no runtime can fold the operator into a constant."""
-    return lambda _: np.array(value, dtype)
-
-
 def _range(dtype: Any, start: float, limit: float, delta: float) -> dict[str, Any]:
-    return {"start": _fed(start, dtype), "limit": _fed(limit, dtype), "delta": _fed(delta, dtype)}
+    return {"start": fed(start, dtype), "limit": fed(limit, dtype), "delta": fed(delta, dtype)}
 
 
 _X = uniform(2, 3, 4)
@@ -78,7 +73,7 @@ _TESTS = [
         for mode in ("reflect", "edge", "wrap")
     ),
     node("CenterCropPad", {"input_data": uniform(9, 4, 3), "shape": [4, 7]}, {"axes": [0, 1]}),
-    node("ConstantOfShape", {"input": _fed([3, 4])}, {"value": np.array([7], np.int32)}),
+    node("ConstantOfShape", {"input": fed([3, 4])}, {"value": np.array([7], np.int32)}),
     node("EyeLike", {"input": integers(4, 5)}, {"k": 1, "dtype": 1}),
     node("Trilu", {"input": _X, "k": 1}),
     node("Trilu", {"input": _X, "k": -1}, {"upper": 0}, variant="lower"),
@@ -135,7 +130,7 @@ _BENCHMARKS = [
     _pad("reflect", _IMAGES, [0, 0, 3, 3, 0, 0, 3, 3], "reflect"),
     _pad("edge", _IMAGES, [0, 0, 2, 2, 0, 0, 2, 2], "edge"),
     _benchmark("CenterCropPad", {"input_data": uniform(1200, 1000, 3), "shape": [1024, 1024, 3]}),
-    _benchmark("ConstantOfShape", {"input": _fed(_SQUARE)}, {"value": np.array([1.5], np.float32)}),
+    _benchmark("ConstantOfShape", {"input": fed(_SQUARE)}, {"value": np.array([1.5], np.float32)}),
     _benchmark("EyeLike", {"input": uniform(*_SQUARE)}),
     _benchmark("Trilu", {"input": uniform(*_SQUARE)}),
     _benchmark("Trilu", {"input": uniform(256, 128, 128)}, {"upper": 0}, variant="batched"),

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from onnx_light.cases.builtin.declare import node
-from onnx_light.cases.builtin.inputs import Input, uniform
+from onnx_light.cases.builtin.inputs import Input, fed, uniform
 
 __all__ = ["CASES"]
 
@@ -25,14 +25,9 @@ def _stft(signal: np.ndarray, step: np.ndarray, window: np.ndarray) -> np.ndarra
     return np.stack([bins.real, bins.imag], -1).astype(signal.dtype)
 
 
-def _fed(value: int) -> Input:
-    """An input that is fed at run time, so that the operator is not folded into a constant."""
-    return lambda _: np.array(value, np.int64)
-
-
 def _mel_inputs(bins: int, length: int) -> dict[str, Input]:
     return {
-        "num_mel_bins": _fed(bins),
+        "num_mel_bins": fed(bins),
         "dft_length": length,
         "sample_rate": 16000,
         "lower_edge_hertz": 20.0,
@@ -55,12 +50,12 @@ CASES = [
         benchmark=True,
         oracle=_stft,
     ),
-    *(_window(op_type, {"size": _fed(16)}) for op_type in _WINDOWS),
+    *(_window(op_type, {"size": fed(16)}) for op_type in _WINDOWS),
     *(
-        _window(op_type, {"size": _fed(9)}, {"periodic": 0}, variant="symmetric")
+        _window(op_type, {"size": fed(9)}, {"periodic": 0}, variant="symmetric")
         for op_type in _WINDOWS
     ),
-    *(_window(op_type, {"size": _fed(65536)}, benchmark=True) for op_type in _WINDOWS),
+    *(_window(op_type, {"size": fed(65536)}, benchmark=True) for op_type in _WINDOWS),
     node("MelWeightMatrix", _mel_inputs(8, 64)),
     node("MelWeightMatrix", _mel_inputs(128, 4096), benchmark=True),
 ]

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from onnx_light.cases.builtin.declare import ModelCase, sized
 from onnx_light.cases.builtin.inputs import generate, uniform
 from onnx_light.cases.builtin.models import graph_model
-from onnx_light.cases.builtin.oracles import gelu
+from onnx_light.cases.builtin.oracles import gelu, softmax
 from onnx_light.cases.case import Value
 
 __all__ = ["CASES", "encode", "encoder"]
@@ -127,8 +127,7 @@ def _layer(
 
     q, k, v = (dense(x).reshape(*x.shape[:2], heads, -1).swapaxes(1, 2) for _ in "qkv")
     scores = q @ k.swapaxes(2, 3) * q.shape[-1] ** -0.5 + (1 - mask[:, None, None]) * _MASKED
-    odds = np.exp(scores - scores.max(-1, keepdims=True))
-    mixed = (odds / odds.sum(-1, keepdims=True) @ v).swapaxes(1, 2).reshape(x.shape)
+    mixed = (softmax(scores) @ v).swapaxes(1, 2).reshape(x.shape)
     x = normalize(x + dense(mixed))
     return normalize(x + dense(gelu(dense(x))))
 

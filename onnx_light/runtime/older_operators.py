@@ -1,10 +1,21 @@
-"""Operators that ONNX dropped or had not yet adopted, and that onnxruntime runs all the same."""
+"""Nodes that old models have and today's ONNX lacks, as functions over today's operators.
 
-from onnx import FunctionProto, NodeProto, helper, parser
+They are the forms from before opset 7, and the operators that ONNX dropped or had not yet adopted.
+onnxruntime runs them all.
+"""
 
-__all__ = ["retired_function"]
+from collections.abc import Collection, Sequence
+
+from onnx import FunctionProto, NodeProto, TypeProto, helper, parser
+
+__all__ = ["older_function"]
 
 _OPSET = 17
+# Before it, a second input lined up with the first from an axis, and not from the end.
+_BROADCASTING_OPSET = 7
+_BINARY = {"Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater"}
+_CHANGED_WITH_BROADCASTING = {*_BINARY, "BatchNormalization", "Gemm", "PRelu"}
+_DROPPED_WITH_BROADCASTING = {"axis", "broadcast", "consumed_inputs", "is_test"}
 # onnxruntime's optimiser writes LayerNormalization into models of any opset.
 _ADOPTED_AS = {
     "DynamicSlice": "Slice",
@@ -37,20 +48,49 @@ _FORMULAS = {
 }
 
 
-def retired_function(node: NodeProto, domain: str, opset: int) -> FunctionProto | None:
-    """None for any other node."""
+def older_function(
+    node: NodeProto, domain: str, opset: int, input_types: Sequence[TypeProto]
+) -> FunctionProto | None:
+    """None for any other node, and where the translation needs a rank that is not known."""
     if domain or opset >= _STANDARD_FROM.get(node.op_type, opset + 1):
         return None
+    if opset < _BROADCASTING_OPSET and node.op_type in _CHANGED_WITH_BROADCASTING:
+        return _with_broadcasting(node, input_types)
     if node.op_type in _ADOPTED_AS:
-        inputs = [f"input_{index}" for index in range(len(node.input))]
-        outputs = [name and f"output_{index}" for index, name in enumerate(node.output)]
-        adopted = helper.make_node(_ADOPTED_AS[node.op_type], inputs, outputs)
-        adopted.attribute.extend(node.attribute)
-        opsets = [helper.make_opsetid("", _OPSET)]
-        return helper.make_function("", node.op_type, inputs, outputs, [adopted], opsets)
+        return _restated(node, _ADOPTED_AS[node.op_type], _OPSET)
     formula = _FORMULAS.get(node.op_type) or _computed_formula(node)
     header = f'<domain: "", opset_import: ["": {_OPSET}]> {node.op_type}'
     return parser.parse_function(header + formula) if formula else None
+
+
+def _restated(
+    node: NodeProto, op_type: str, opset: int, dropped: Collection[str] = ()
+) -> FunctionProto:
+    inputs = [f"input_{index}" for index in range(len(node.input))]
+    outputs = [name and f"output_{index}" for index, name in enumerate(node.output)]
+    restated = helper.make_node(op_type, inputs, outputs)
+    restated.attribute.extend(each for each in node.attribute if each.name not in dropped)
+    opsets = [helper.make_opsetid("", opset)]
+    return helper.make_function("", node.op_type, inputs, outputs, [restated], opsets)
+
+
+def _with_broadcasting(node: NodeProto, types: Sequence[TypeProto]) -> FunctionProto | None:
+    integers = {each.name: each.i for each in node.attribute}
+    if node.op_type == "BatchNormalization" and not integers.get("is_test"):
+        return None
+    function = _restated(node, node.op_type, _BROADCASTING_OPSET, _DROPPED_WITH_BROADCASTING)
+    # A slope lines up with the channels.
+    if (axis := 1 if node.op_type == "PRelu" else integers.get("axis")) is None:
+        return function
+    if len(types) != 2 or not all(each.tensor_type.HasField("shape") for each in types):
+        return None
+    rank, second_rank = (len(each.tensor_type.shape.dim) for each in types)
+    if not -rank <= axis <= rank:
+        return None
+    if added := range(second_rank, rank - axis if axis >= 0 else -axis):
+        function.node[0].input[1] = "aligned"
+        function.node.insert(0, helper.make_node("Unsqueeze", ["input_1"], ["aligned"], axes=added))
+    return function
 
 
 def _computed_formula(node: NodeProto) -> str | None:

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from onnx import AttributeProto, GraphProto, NodeProto
+from onnx import GraphProto, NodeProto
 
-__all__ = ["in_running_order"]
+from onnx_light.cases.protos import subgraphs
+
+__all__ = ["in_running_order", "values_read"]
 
 
-def in_running_order(nodes: Sequence[NodeProto]) -> Sequence[NodeProto]:
+def in_running_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
     """The same order, but for moving each node's producers ahead of it."""
     nodes = list(nodes)
     made_by = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = [[made_by[name] for name in _reads(node) if name in made_by] for node in nodes]
+    needs = [[made_by[name] for name in values_read(node) if name in made_by] for node in nodes]
     if all(not needed or max(needed) < index for index, needed in enumerate(needs)):
         return nodes
     try:
@@ -35,16 +37,16 @@ def in_running_order(nodes: Sequence[NodeProto]) -> Sequence[NodeProto]:
     return list(placed.values())
 
 
-def _reads(node: NodeProto) -> list[str]:
+def values_read(node: NodeProto) -> list[str]:
+    """Its inputs, and what its bodies take from outside. A name may come twice, or be empty."""
     names = node.input[:]
-    for attribute in node.attribute:
-        if attribute.type == AttributeProto.GRAPH:
-            names += _captures(attribute.g)
+    for body in subgraphs(node):
+        names += _captures(body)
     return names
 
 
-def _captures(graph: GraphProto) -> set[str]:
-    read = {name for node in graph.node for name in _reads(node)}
-    read.update(each.name for each in graph.output)
-    read.difference_update(name for node in graph.node for name in node.output)
-    return read.difference(each.name for each in (*graph.input, *graph.initializer))
+def _captures(graph: GraphProto) -> list[str]:
+    own = {each.name for each in (*graph.input, *graph.initializer)}
+    own.update(name for node in graph.node for name in node.output)
+    read = [name for node in graph.node for name in values_read(node)]
+    return [name for name in (*read, *(each.name for each in graph.output)) if name not in own]
