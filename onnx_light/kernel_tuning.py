@@ -67,12 +67,12 @@ def kernel_tuning_parameters(
     """
     schemas = find_schemas(kernel, element_type, implementation)
     cpu = local_cpu(threads, isa)
-    subjects = [schema.key for schema in schemas]
-    cached = tuning_cache.cached_tuning(cpu, path, only=subjects)
+    cached = tuning_cache.cached_tuning(cpu, path)
+    cached.warn([schema.key for schema in schemas])
     return {
         "cache_path": str(tuning_cache.cache_path(path)),
         "cpu_id": cpu.id,
-        "schemas": [_describe(s, cached.get(s.key)) for s in schemas],
+        "schemas": [_describe(s, cached.values.get(s.key)) for s in schemas],
     }
 
 

@@ -1,10 +1,8 @@
 """`onnx-light kernel`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
-from onnx_light.cli.console import print_warnings
 from onnx_light.cli.options import Json, Plugins, option
 from onnx_light.errors import UsageError
 
@@ -103,7 +101,6 @@ def kernel(
     subject = actions.Subject(name or "", dtype, impl, threads, isa, cache).with_plugins(
         plugin or []
     )
-    warnings.showwarning = lambda message, *_, **__: print_warnings([str(message)])
     with declaring(subject.declared):
         match action:
             case "--list":

@@ -4,7 +4,10 @@ import io
 import os
 import signal
 import sys
+import warnings
 from typing import Any, NoReturn
+
+from onnx_light.cli.console import print_warnings
 
 __all__ = ["outlive_hangup", "prepare_process"]
 
@@ -30,6 +33,7 @@ def prepare_process() -> None:
     sys.stderr = io.TextIOWrapper(
         _Lossy(2, "w", closefd=False), sys.stdout.encoding, "backslashreplace", write_through=True
     )
+    warnings.showwarning = lambda message, *_, **__: print_warnings([str(message)])
     # SIGINT too: a script's background jobs inherit it as ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

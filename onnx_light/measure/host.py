@@ -73,7 +73,10 @@ def describe_worker(name: str, slots: Sequence[tuple[int, ...]], isa: str) -> Wo
 
 def with_current_tuning(worker: WorkerInfo, path: CachePath = None) -> WorkerInfo:
     """Read the tuning cache again. Cheap enough for every heartbeat."""
-    warnings: list[str] = []
-    cached = cached_tuning(worker.cpu, path, warn=warnings.append)
-    tuning = {schema_key(*key): dict(values) for key, values in cached.items()}
-    return msgspec.structs.replace(worker, cached_tuning=tuning, warnings=tuple(warnings))
+    cached = cached_tuning(worker.cpu, path)
+    return msgspec.structs.replace(
+        worker,
+        cached_tuning={schema_key(*key): values for key, values in cached.values.items()},
+        warnings=tuple(cached.damage),
+        unapplied_tuning=tuple(cached.unapplied),
+    )

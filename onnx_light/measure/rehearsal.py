@@ -34,6 +34,7 @@ def _rehearse() -> None:
     """All of a measurement but running a kernel, which a parent never does."""
     case = load_case(_TINY_CASE)
     case_hash(case)
-    Bench(native, case.model, 1, {}, {}).bind([each.inputs for each in case.data_sets], False)
+    bench = Bench(native, case.model, 1, {}, {"use_cache": False})
+    bench.bind([each.inputs for each in case.data_sets], False)
     judge(case, [each.expected or [] for each in case.data_sets], lambda model: lambda feeds: [])
     case_work(case)

@@ -5,7 +5,15 @@ import hashlib
 import msgspec
 from msgspec import Struct
 
-__all__ = ["PLUGINS", "TUNING", "CpuDescriptor", "WorkerInfo", "runtime_key", "schema_key"]
+__all__ = [
+    "PLUGINS",
+    "TUNING",
+    "CpuDescriptor",
+    "UnappliedTuning",
+    "WorkerInfo",
+    "runtime_key",
+    "schema_key",
+]
 
 # Two of a worker's traits. The others are named after packages and runtimes.
 PLUGINS = "--allow-plugins"
@@ -31,6 +39,17 @@ class CpuDescriptor(Struct, frozen=True, kw_only=True):
     operating_system: str = ""
 
 
+class UnappliedTuning(Struct, frozen=True, kw_only=True):
+    """An entry of the tuning cache that was meant for this hardware, and is not used."""
+
+    # Its `tuning_name`.
+    name: str
+    kernel: str
+    element_type: str
+    # Ends the sentence "The cached tuning of Gemm on FLOAT …".
+    reason: str
+
+
 class WorkerInfo(Struct, frozen=True, kw_only=True):
     """What a worker says about itself."""
 
@@ -49,8 +68,9 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     cached_tuning: dict[str, dict[str, int]] = {}
     # The time of one fixed piece of work, to tell apart hosts that claim the same descriptor.
     probe_seconds: float | None = None
-    # About its tuning cache: damage, or entries that do not apply.
+    # About damage to its tuning cache.
     warnings: tuple[str, ...] = ()
+    unapplied_tuning: tuple[UnappliedTuning, ...] = ()
 
     @property
     def traits(self) -> dict[str, str]:

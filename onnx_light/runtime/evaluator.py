@@ -18,7 +18,7 @@ from onnx_light.runtime.build import staleness
 from onnx_light.runtime.plan import Plan, Tuning
 from onnx_light.runtime.plugins.loading import choose, load_plugins
 from onnx_light.runtime.profiling import with_work, without_weights
-from onnx_light.runtime.registry import resolve_isa
+from onnx_light.runtime.registry import plugin_schemas, resolve_isa
 from onnx_light.runtime.tuning_cache import cache_path, cached_tuning
 
 __all__ = ["Evaluator", "warn_once_if_stale"]
@@ -61,7 +61,8 @@ class Evaluator:
         threads = len(allowed_cores()) if threads is None else threads
         isa = resolve_isa(isa)
         is_cached = use_cache and os.path.exists(cache_path())
-        active = cached_tuning(describe_cpu(isa, threads)) if is_cached else {}
+        cached = cached_tuning(describe_cpu(isa, threads)) if is_cached else None
+        active = dict(cached.values) if cached else {}
         for key, values in (tuning or {}).items():
             active[key] = {**active.get(key, {}), **values}
         files = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
@@ -69,6 +70,9 @@ class Evaluator:
         self.plan = Plan(
             model, threads=threads, isa=isa, tuning=active, passes=passes, plugins=added
         )
+        if cached and (cached.damage or cached.unapplied):
+            schemas = plugin_schemas(each.declared for each in added)
+            cached.warn({*self.plan.kernels_used(), *(schema.key for schema in schemas)})
         self.output_names = [output.name for output in model.graph.output]
         self._run = self.plan.run
 

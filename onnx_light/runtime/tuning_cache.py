@@ -1,18 +1,19 @@
 """Tuned values that outlive a run: which of them apply, and how new ones join them."""
 
 import warnings
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import msgspec
 
 from onnx_light.errors import UsageError
-from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.cpu import CpuDescriptor, UnappliedTuning
 from onnx_light.records.plugin import BUILT_IN, tuning_name
 from onnx_light.records.task import KernelValues
 from onnx_light.records.wording import some_of
 from onnx_light.runtime.kernel_source import kernel_source_id
-from onnx_light.runtime.registry import TuningSchema
+from onnx_light.runtime.registry import TuningSchema, tuning_schemas
 from onnx_light.runtime.schemas import check_values, find_schema
 from onnx_light.runtime.tuning_file import (
     CacheEntry,
@@ -26,10 +27,12 @@ from onnx_light.runtime.tuning_file import (
 
 __all__ = [
     "CachePath",
+    "CachedTuning",
     "TuningCacheWarning",
     "cache_path",
     "cached_tuning",
     "check_writable",
+    "describe_unapplied",
     "new_entry",
     "remove_entries",
     "store_entries",
@@ -40,46 +43,56 @@ class TuningCacheWarning(UserWarning):
     """The cache, or an entry in it, is not applied."""
 
 
-def cached_tuning(
-    cpu: CpuDescriptor,
-    path: CachePath = None,
-    *,
-    only: Container[tuple[str, str]] | None = None,
-    warn: Callable[[str], None] | None = None,
-) -> dict[tuple[str, str], KernelValues]:
-    """The values that apply on `cpu`, by kernel and element type. Never raises, never writes."""
-    warn = warn or _warn
+class CachedTuning(NamedTuple):
+    # By tuning name and element type.
+    values: dict[tuple[str, str], KernelValues]
+    # What is wrong with the file, and so may concern any kernel.
+    damage: list[str]
+    unapplied: list[UnappliedTuning]
+
+    def warn(self, subjects: Container[tuple[str, str]]) -> None:
+        """Of the damage, and of what is not applied among the subjects that the caller uses."""
+        used = (each for each in self.unapplied if (each.name, each.element_type) in subjects)
+        for message in (*self.damage, *describe_unapplied(used)):
+            warnings.warn(message, TuningCacheWarning, stacklevel=3)
+
+
+def cached_tuning(cpu: CpuDescriptor, path: CachePath = None) -> CachedTuning:
+    """What applies on `cpu`, and what does not. Never raises, never writes."""
     try:
-        entries, problems = read_leniently(path)
+        entries, damage = read_leniently(path)
     except UsageError as error:
-        warn(f"{error} Until then the compiled defaults apply.")
-        return {}
+        return CachedTuning({}, [f"{error} Until then the compiled defaults apply."], [])
     applied: dict[tuple[str, str], KernelValues] = {}
-    refused: dict[str, list[CacheEntry]] = {}
+    unknown, unapplied = [], []
     # The entry for exactly this descriptor comes last, and so wins.
     own = sorted((e for e in entries if _covers(e, cpu.id)), key=lambda e: e.cpu_id == cpu.id)
     for entry in own:
-        subject = _key(entry)
-        if entry.implementation != BUILT_IN and entry.kernel_source:
-            # The key names one version of one plug-in. Whoever loads that checks the values.
-            applied[subject] = applied.get(subject, {}) | entry.values
-            continue
         try:
-            applied[subject] = applied.get(subject, {}) | _checked_values(entry)
+            # The key names one version of one plug-in. Whoever loads that checks the values.
+            is_plugin = entry.implementation != BUILT_IN and entry.kernel_source
+            values = entry.values if is_plugin else _checked_values(entry)
+            applied[_key(entry)] = applied.get(_key(entry), {}) | values
         except UsageError as error:
-            if not any(_supersedes(other, entry) for other in own):
-                refused.setdefault(str(error), []).append(entry)
-    problems += [
-        f"The cached tuning of {_subjects(group)} in {cache_path(path)} is not applied. {reason}"
-        for reason, group in refused.items()
-    ]
-    wanted = [e for e in entries if only is None or _key(e) in only]
-    unapplied = [e for e in wanted if _key(e) not in applied]
-    if near_misses := [entry for entry in unapplied if _for_other_cores(entry, cpu)]:
-        problems.append(_other_cores_warning(near_misses, cpu))
-    for problem in problems:
-        warn(problem)
-    return {key: values for key, values in applied.items() if only is None or key in only}
+            refusal = _unapplied(entry, f"in {cache_path(path)} is not applied. {error}")
+            if not _names_a_schema(entry):
+                unknown.append(refusal)
+            elif not any(_supersedes(other, entry) for other in own):
+                unapplied.append(refusal)
+    elsewhere: dict[tuple[str, str], list[CacheEntry]] = {}
+    for entry in entries:
+        if _key(entry) not in applied and _for_other_cores(entry, cpu):
+            elsewhere.setdefault(_key(entry), []).append(entry)
+    unapplied += [_unapplied(each[0], _other_cores(each, cpu)) for each in elsewhere.values()]
+    return CachedTuning(applied, damage + describe_unapplied(unknown), unapplied)
+
+
+def describe_unapplied(entries: Iterable[UnappliedTuning]) -> list[str]:
+    """One message for each reason."""
+    subjects: dict[str, list[str]] = {}
+    for entry in entries:
+        subjects.setdefault(entry.reason, []).append(f"{entry.kernel} on {entry.element_type}")
+    return [f"The cached tuning of {some_of(names)} {reason}" for reason, names in subjects.items()]
 
 
 def new_entry(
@@ -160,6 +173,10 @@ def _checked_values(entry: CacheEntry) -> KernelValues:
     return check_values(schema, entry.values)
 
 
+def _names_a_schema(entry: CacheEntry) -> bool:
+    return any(schema.key == _key(entry) for schema in tuning_schemas())
+
+
 def _usable_values(entry: CacheEntry) -> KernelValues:
     try:
         return _checked_values(entry)
@@ -176,19 +193,15 @@ def _for_other_cores(entry: CacheEntry, cpu: CpuDescriptor) -> bool:
     return same_hardware and not _covers(entry, cpu.id)
 
 
-def _other_cores_warning(entries: list[CacheEntry], cpu: CpuDescriptor) -> str:
+def _other_cores(entries: list[CacheEntry], cpu: CpuDescriptor) -> str:
     counts = " or ".join(map(str, sorted({entry.threads for entry in entries})))
     elsewhere = " on other cores" if any(e.threads == cpu.threads for e in entries) else ""
     return (
-        f"The cached tuning of {_subjects(entries)} is for {counts} thread(s){elsewhere}, so it is"
-        f" not applied with {cpu.threads} here. To tune for these, run `onnx-light kernel --kernel"
-        f" {entries[0].kernel} --dtype {entries[0].element_type} --threads {cpu.threads} --tune`."
+        f"is for {counts} thread(s){elsewhere}, so it is not applied with {cpu.threads} here. To"
+        f" tune for these, run `onnx-light kernel --tune` with --threads {cpu.threads}."
     )
 
 
-def _subjects(entries: list[CacheEntry]) -> str:
-    return some_of(f"{entry.kernel} on {entry.element_type}" for entry in entries)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, TuningCacheWarning, stacklevel=3)
+def _unapplied(entry: CacheEntry, reason: str) -> UnappliedTuning:
+    name, element_type = _key(entry)
+    return UnappliedTuning(name=name, kernel=entry.kernel, element_type=element_type, reason=reason)

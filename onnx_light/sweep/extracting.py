@@ -89,7 +89,7 @@ def _piece(wiring: Wiring, nodes: Sequence[NodeProto], feeds: Feeds) -> Piece:
 
 
 def _ours(model: ModelProto) -> Run:
-    evaluator = Evaluator(model)
+    evaluator = Evaluator(model, use_cache=False)
     return lambda feeds: evaluator.run(None, feeds)
 
 

@@ -16,6 +16,7 @@ from onnx_light.cases.loading import prepare_case
 from onnx_light.cases.selection import require_cases, select_cases
 from onnx_light.errors import UsageError
 from onnx_light.records.cpu import CpuDescriptor
+from onnx_light.records.plugin import PluginKernel, tuning_name
 from onnx_light.records.run import TIMEOUT, KnownFailure, RunOptions, RunPlan, Target
 from onnx_light.records.task import CaseRef, Limits
 from onnx_light.runtime.kernel_source import kernel_source_id
@@ -59,6 +60,8 @@ class Request:
     collection_seconds: float = 0.0
     warnings: tuple[str, ...] = ()
     vetting: tuple[CaseRef, ...] = ()
+    # By `tuning_name`, those whose cached tuning the user would expect in the times.
+    timed_kernels: frozenset[str] = frozenset()
 
 
 def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
@@ -94,10 +97,30 @@ def prepare_request(options: RunOptions, *, on_farm: bool) -> Request:
         # Now, so that repairing the node cache never disturbs a measurement on another slot.
         for case in (*cases, *vetting):
             prepare_case(case)
-    warnings = tuple(selection.warnings)
     return Request(
-        options, cases, tuning, known_failures, versions, collection_seconds, warnings, vetting
+        options,
+        cases,
+        tuning,
+        known_failures,
+        versions,
+        collection_seconds,
+        warnings=tuple(selection.warnings),
+        vetting=vetting,
+        timed_kernels=_timed_kernels(options, cases, declared or ()),
     )
+
+
+def _timed_kernels(
+    options: RunOptions, cases: Sequence[CaseRef], plugins: Sequence[PluginKernel]
+) -> frozenset[str]:
+    if not any(runtime.is_this_build for runtime in options.runtimes):
+        return frozenset()
+    # Otherwise our own cases are only checked, each on one thread.
+    times_all = options.query.mode == "benchmark" or options.kernel or options.threads
+    timed = (case for case in cases if times_all or case.source == "user")
+    names = {operator for case in timed for operator in case.operators}
+    added = (each for each in plugins if each.kernel in names)
+    return frozenset({*names, *(tuning_name(p.kernel, p.implementation, p.source) for p in added)})
 
 
 def inspect_runtimes(options: RunOptions, *, on_farm: bool) -> list[Inspected]:

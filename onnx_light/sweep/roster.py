@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from onnx_light.errors import IncompleteError, did_you_mean
-from onnx_light.records.cpu import CpuDescriptor, WorkerInfo
+from onnx_light.records.cpu import CpuDescriptor, UnappliedTuning, WorkerInfo
 from onnx_light.records.run import RunOptions, Target
 from onnx_light.records.task import KernelValues
 from onnx_light.records.wording import some_of
@@ -32,6 +32,7 @@ class Roster:
     # As the workers have them. Where they differ in what no ratio depends on, all are named.
     versions: dict[str, str]
     warnings: list[str]
+    unapplied_tuning: list[UnappliedTuning]
 
 
 def choose_roster(client: Client, options: RunOptions, planned: Sequence[Target] = ()) -> Roster:
@@ -103,6 +104,7 @@ def _roster(workers: Sequence[WorkerInfo], needed: list[str], warnings: list[str
             for name in packages
         },
         warnings=[*warnings, *own],
+        unapplied_tuning=[each for worker in workers for each in worker.unapplied_tuning],
     )
 
 

@@ -2,6 +2,7 @@
 
 from onnx_light.records.report import Report
 from onnx_light.records.run import RunOptions
+from onnx_light.runtime.tuning_cache import describe_unapplied
 from onnx_light.store.catalogue import new_run_id, start_run
 from onnx_light.sweep.destinations import check_destinations
 from onnx_light.sweep.execution import Context, check_setting, collect, connect, final_report
@@ -28,6 +29,8 @@ def run_request(request: Request, context: Context) -> Report:
     with connect(run_id, options, context) as client:
         roster = choose_roster(client, options)
         broker = redact(context.broker) if context.broker else None
+        unapplied = (each for each in roster.unapplied_tuning if each.name in request.timed_kernels)
+        warnings = [*request.warnings, *roster.warnings, *describe_unapplied(unapplied)]
         with start_run(make_plan(request, run_id, roster, broker)) as store:
-            ending = collect(store, client, context, [*request.warnings, *roster.warnings])
+            ending = collect(store, client, context, warnings)
     return final_report(run_id, ending)

@@ -8,7 +8,10 @@ from onnx_light.sweep.collector import Collector
 from onnx_light.sweep.matrix import make_task
 from onnx_light.sweep.vetting import VETTING_LIMITS, faults_by_set, first_sets
 
-__all__ = ["vet_implementations", "vet_winners"]
+__all__ = ["VETTING", "vet_implementations", "vet_winners"]
+
+# The stage's label, by which an observer knows it.
+VETTING = "Vetting"
 
 # A fault that hangs would cost its time limit on every case, so a few go first.
 _FIRST_CASES = 2
@@ -48,4 +51,4 @@ def _vet(collector: Collector, sets: Mapping[str, Sequence[int]]) -> None:
             ]
             for target in plan.targets
         }
-        collector.measure(tasks, sum(map(len, tasks.values())), "Vetting")
+        collector.measure(tasks, sum(map(len, tasks.values())), VETTING)

@@ -15,6 +15,7 @@ __all__ = [
     "flatten",
     "form_difference",
     "gap_between",
+    "holds_a_value",
     "locate",
     "output_error",
 ]
@@ -45,6 +46,12 @@ def flatten(value: Value) -> np.ndarray:
     """All elements of a tensor, sequence or map, in one vector."""
     tensors = [tensor.ravel() for _, tensor in _tensors(value, "")]
     return tensors[0] if len(tensors) == 1 else np.concatenate(tensors or [np.zeros(0)])
+
+
+def holds_a_value(value: Value) -> bool:
+    """False if it is empty, or all NaN."""
+    flat = flatten(value)
+    return not np.isnan(flat).all() if is_floating(flat.dtype) else flat.size > 0
 
 
 def locate(value: Value, flat_index: int) -> str:

@@ -8,7 +8,7 @@ from onnx_light.cases.case import Case, Value
 from onnx_light.cases.tensors import compare_outputs
 from onnx_light.records.noise import CHECKED_BY_NODE
 from onnx_light.verification.agreement import Agreement, agree, differs
-from onnx_light.verification.gaps import output_error
+from onnx_light.verification.gaps import holds_a_value, output_error
 from onnx_light.verification.operators import all_nodes, describe_node, is_quantised, is_random
 from onnx_light.verification.oracle import (
     ORACLE,
@@ -27,6 +27,10 @@ __all__ = ["EXPECTED", "Verdict", "judge"]
 EXPECTED = "expected"
 # Where rounding alone moves the outputs further than this, comparing them proves too little.
 _LOOSEST_PROOF = 0.03
+_NOTHING_TO_COMPARE = (
+    "Unverified: on these inputs every output is empty or NaN, in both runtimes. "
+    "Give it a data set of realistic inputs."
+)
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,11 @@ def judge(
         wanted = reference.outputs[index] if reference else data_set.expected
         if wanted is None:
             continue
-        if case.tolerance and not reference:
-            problem = compare_outputs(got, wanted, *case.tolerance)
-            verdict = Verdict(not problem, EXPECTED, message=problem)
-        else:
-            hearing = _Hearing(case, data_set.inputs, got, open_model, reference, may_saturate)
-            verdict = hearing.verdict(wanted)
+        hearing = _Hearing(case, data_set.inputs, got, open_model, reference, may_saturate)
+        verdict = hearing.verdict(wanted)
+        # Expected outputs may be so on purpose, but made-up inputs often just miss the model.
+        if verdict.verified and reference and not any(map(holds_a_value, wanted)):
+            verdict = Verdict(None, message=_NOTHING_TO_COMPARE)
         if verdict.message and len(outputs) > 1:
             verdict = replace(verdict, message=f"Data set {index}: {verdict.message}")
         verdicts.append(replace(verdict, output_error=output_error(got, wanted)))
@@ -79,7 +82,7 @@ def judge(
 
 @dataclass(frozen=True)
 class _Hearing:
-    """One data set, at the model's own scale."""
+    """One data set, by the case's tolerance or else at the model's own scale."""
 
     case: Case
     feeds: Feeds
@@ -90,6 +93,11 @@ class _Hearing:
 
     def verdict(self, wanted: list[Value]) -> Verdict:
         against = self.reference.label if self.reference else EXPECTED
+        if tolerance := self.case.tolerance:
+            problem = compare_outputs(self.got, wanted, tolerance.rtol, tolerance.atol)
+            if problem and self.reference:
+                return self._wrong(against, problem)
+            return Verdict(not problem, against, message=problem)
         if len(self.got) != len(wanted):
             return Verdict(False, against, message=f"{len(self.got)} outputs for {len(wanted)}")
         if not any(map(differs, self.got, wanted)):

@@ -45,6 +45,15 @@ def test_benchmark_mode_and_big_cases_never_touch_the_node_cache(cold_cache):
     assert not any("_benchmark" in name for name in names(source="builtin"))
 
 
+def test_a_users_model_is_not_left_out_for_its_name_in_silence(tmp_path):
+    for name in ("bert_big_v2", "bert"):
+        (tmp_path / f"{name}.onnx").touch()
+    selection = select_cases(CaseQuery(paths=(str(tmp_path),)))
+    assert [case.name for case in selection.cases] == ["bert"]
+    assert "bert_big_v2. Add --include-big" in selection.warnings[0]
+    assert not select_cases(CaseQuery(paths=(str(tmp_path),), exclude="v2")).warnings
+
+
 def test_patterns_are_ecmascript_and_not_python():
     patterns = [r"(?<twice>b)\k<twice>", r"a[^]c", r"(?<=a+)c", r"^\d$"]
     found = search_patterns([("", p) for p in patterns], ["abb", "aac", "\u0661", "1"])
@@ -105,7 +114,8 @@ def test_known_failures_are_read_as_people_write_them(tmp_path, encoding):
         "gone: removed",
     ]
     (tmp_path / "known").write_bytes("\r\n".join(lines).encode(encoding))
-    assert read_known_failures(tmp_path / "known", ["a", "ab", "modèle 2"]) == (
+    families = {name: name for name in ("a", "ab", "modèle 2")}
+    assert read_known_failures(tmp_path / "known", families) == (
         KnownFailure("^a$", "off by one, see #12", ("a",)),
         KnownFailure("b", "too slow, see #13", ("ab",)),
         KnownFailure("^modèle 2$", "no kernel", ("modèle 2",)),
@@ -119,4 +129,4 @@ def test_known_failures_are_read_as_people_write_them(tmp_path, encoding):
 def test_a_bad_known_failure_is_refused_with_its_line(tmp_path, line, words):
     (tmp_path / "known").write_text(f"fine # why\n{line}\n")
     with pytest.raises(UsageError, match=f"line 2: .*{words}"):
-        read_known_failures(tmp_path / "known", ["a"])
+        read_known_failures(tmp_path / "known", {"a": "a"})

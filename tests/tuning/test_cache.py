@@ -7,13 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from onnx_light import kernel_tuning
+from onnx_light import Evaluator, kernel_tuning
+from onnx_light.cases.builtin import builtin_cases
 from onnx_light.kernel_tuning import TuningCacheWarning
 from onnx_light.runtime.kernel_source import kernel_source_id, source_id_of
 from onnx_light.runtime.native import native
 from onnx_light.runtime.registry import kernels
 from onnx_light.runtime.schemas import find_schema
 from onnx_light.runtime.tuning_cache import cached_tuning, new_entry, store_entries
+from support.cli import run_cli
 from support.fake_farm import THRESHOLD, fake_cpu
 
 SAMPLE = Path(__file__).with_name("tuning-cache-v1.json")
@@ -83,6 +85,24 @@ def test_an_entry_that_no_longer_fits_its_schema_is_not_applied(cache, fields, m
     edit_entry(cache, **fields)
     with pytest.warns(TuningCacheWarning, match=message):
         assert schema()["active_source"] == "default"
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_who_uses_a_kernel_hears_that_its_entry_is_not_applied(cache):
+    persist(123, threads=7)
+    persist(123, threads=1)
+    edit_entry(cache, kernel_source="0123456789abcdef")
+    for threads in (1, 3):
+        kernel_tuning.kernel_tuning_parameters("Abs", threads=threads)
+        Evaluator(builtin_cases()["test_cc_abs"].materialize().model, threads)
+
+
+def test_a_run_says_once_which_entries_of_its_own_kernels_are_not_applied(cache):
+    persist(123, threads=7)
+    kernel_tuning.set_kernel_tuning_parameters("Abs", "FLOAT", {THRESHOLD: 5}, threads=7)
+    ran = run_cli("backend", "--source", "builtin", "--regex", "^test_cc_not$", "--threads", 1)
+    (line,) = (line for line in ran.stderr.splitlines() if "cached tuning" in line)
+    assert line.startswith("warning: The cached tuning of Not on BOOL is for 7 thread")
 
 
 @pytest.mark.filterwarnings("error")
@@ -201,10 +221,10 @@ def test_a_kernels_source_is_its_file_and_the_code_that_it_uses(kernel, file, ch
 def test_an_old_entry_still_applies_where_ids_now_name_the_cores_and_a_new_one_does_not(cache):
     shutil.copy(SAMPLE, cache)
     store_entries([new_entry(find_schema("Abs", "FLOAT"), fake_cpu(), {THRESHOLD: 5}, "")])
-    assert cached_tuning(fake_cpu("cpu-1c")) == {("Not", "BOOL"): {THRESHOLD: 32768}}
+    assert cached_tuning(fake_cpu("cpu-1c")).values == {("Not", "BOOL"): {THRESHOLD: 32768}}
     store_entries([new_entry(find_schema("Not", "BOOL"), fake_cpu("cpu-1c"), {THRESHOLD: 7}, "")])
-    assert cached_tuning(fake_cpu("cpu-1c")) == {("Not", "BOOL"): {THRESHOLD: 7}}
-    assert cached_tuning(fake_cpu())["Not", "BOOL"] == {THRESHOLD: 32768}
+    assert cached_tuning(fake_cpu("cpu-1c")).values == {("Not", "BOOL"): {THRESHOLD: 7}}
+    assert cached_tuning(fake_cpu()).values["Not", "BOOL"] == {THRESHOLD: 32768}
 
 
 def test_version_2_is_read(cache):
@@ -215,8 +235,8 @@ def test_version_2_is_read(cache):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_version_1_is_read_whatever_an_editor_made_of_it(cache, encoding):
     cache.write_text(SAMPLE.read_text(), encoding=encoding, newline="\r\n")
-    assert cached_tuning(fake_cpu()) == {("Not", "BOOL"): {THRESHOLD: 32768}}
-    assert cached_tuning(fake_cpu("another")) == {}
+    assert cached_tuning(fake_cpu()).values == {("Not", "BOOL"): {THRESHOLD: 32768}}
+    assert cached_tuning(fake_cpu("another")).values == {}
 
 
 def test_concurrent_writers_lose_nothing(cache):

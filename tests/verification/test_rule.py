@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from onnx_light.cases.case import DataSet, Tolerance
+from onnx_light.cases.case import Case, DataSet, Tolerance
 from onnx_light.verification import Side, judge, verdict
 from onnx_light.verification.oracle import open_oracle
 from support.networks import case_of, ours, parsed
@@ -38,6 +38,26 @@ def test_the_rule_is_the_same_at_every_magnitude(size):
 def test_a_tolerance_of_the_cases_own_stays_element_wise():
     case = replace(case_of(DENSE, {"x": X}), tolerance=Tolerance(rtol=0, atol=1e-7))
     assert judge(case, [[X @ W + np.float32(1e-5)]], never_opened).verified is False
+
+
+@pytest.mark.parametrize(
+    ("off_by", "rtol", "verified"), [(1e-5, 1e-6, False), (1e-2, 2e-2, True), (1e-2, 5e-3, False)]
+)
+def test_a_tolerance_holds_against_a_peer_too(off_by, rtol, verified):
+    case = Case("model", DENSE, [DataSet({"x": X}, None)], Tolerance(rtol, atol=0))
+    peer = Side("peer", [[X @ W]], never_opened)
+    result = judge(case, [[X @ W * np.float32(1 + off_by)]], never_opened, peer)
+    assert (result.verified, result.against) == (verified, "peer")
+
+
+@pytest.mark.parametrize(
+    ("y", "verified"), [([], None), ([np.nan, np.nan], None), ([np.nan, 0], True)]
+)
+def test_runtimes_that_agree_only_on_empty_or_nan_outputs_prove_nothing(y, verified):
+    y = np.float32(y)
+    case = case_of(COPY, {"x": y}, [y])
+    assert judge(case, [[y]], never_opened, Side("peer", [[y]], never_opened)).verified is verified
+    assert judge(case, [[y]], never_opened).verified
 
 
 @pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min, -np.inf])

@@ -10,7 +10,6 @@ import onnx
 
 from onnx_light.cases.builtin.inputs import Input, generate
 from onnx_light.cases.builtin.models import declare_outputs, node_model
-from onnx_light.cases.builtin.oracles import onnxruntime_outputs
 from onnx_light.cases.case import ONNX_TOLERANCE, Case, DataSet, Tolerance, Value
 from onnx_light.cases.layout import CaseError
 from onnx_light.cases.protos import kernel_name
@@ -46,7 +45,7 @@ class BuiltinCase:
     dims: Mapping[str, int] = field(default_factory=dict)
     declare: Callable[..., "BuiltinCase"] | None = None
     # From the inputs, in order, to the output or a tuple of them. Default: onnx's reference.
-    oracle: Callable[..., Any] | Literal["onnxruntime"] | None = None
+    oracle: Callable[..., Any] | None = None
     rtol: float = ONNX_TOLERANCE.rtol
     atol: float = ONNX_TOLERANCE.atol
     # Judge each output at its own scale, in place of `rtol` and `atol`.
@@ -68,8 +67,7 @@ class BuiltinCase:
         with np.errstate(all="ignore"):
             expected = self._expect(model, values, feeds)
         model.graph.name = self.name
-        if expected is not None:
-            declare_outputs(model, expected)
+        declare_outputs(model, expected)
         return Case(self.name, model, [DataSet(feeds, expected)], self.tolerance)
 
     def inputs_for(self, seed: int = 0) -> _Built:
@@ -87,10 +85,8 @@ class BuiltinCase:
 
     def _expect(
         self, model: onnx.ModelProto, values: dict[str, Value], feeds: dict[str, Value]
-    ) -> list[Value] | None:
-        if self.oracle == "onnxruntime":
-            return onnxruntime_outputs(model, feeds)
-        if callable(self.oracle):
+    ) -> list[Value]:
+        if self.oracle:
             result = self.oracle(*values.values())
             outputs = result if isinstance(result, tuple) else (result,)
         else:

@@ -9,7 +9,16 @@ import onnx
 
 from onnx_light.cases.case import Value
 
-__all__ = ["convolve", "erf", "gelu", "gelu_tanh", "onnxruntime_outputs", "sigmoid", "softmax", "taps"]
+__all__ = [
+    "convolve",
+    "erf",
+    "gelu",
+    "gelu_tanh",
+    "onnxruntime_outputs",
+    "sigmoid",
+    "softmax",
+    "taps",
+]
 
 # erf(x) / x is smooth and flat, so a line between knots this close is within 1e-8 of it.
 _KNOTS_PER_UNIT = 4096

@@ -30,7 +30,7 @@ def materialize_variant(name: str, variant: Variant, seed: int = 0) -> Case:
     """
     if variant.element_type is None:
         return _derive(name, variant).materialize(seed)
-    return build_variant(name, variant, seed)
+    return replace(build_variant(name, variant, seed), tolerance=None)
 
 
 def build_variant(name: str, variant: Variant, seed: int = 0) -> Case:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from onnx_light.analysis.relevance import is_threshold
-from onnx_light.errors import ExitCode, FarmError, IncompleteError
+from onnx_light.errors import ExitCode, FarmError
 from onnx_light.measure.lifetime import die_with_parent
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.report import Confirmation, Report, Row, Verdict
@@ -19,7 +19,7 @@ from onnx_light.records.run import CaseQuery, RunOptions
 from onnx_light.records.task import CaseRef, Parameters, Shapes
 from onnx_light.runtime.registry import TuningSchema
 from onnx_light.runtime.tuning_cache import new_entry, store_entries
-from onnx_light.store.catalogue import delete_run
+from onnx_light.store.catalogue import delete_run, read_run
 from onnx_light.sweep.calibration.choices import (
     choose_axes,
     choose_cases,
@@ -27,11 +27,11 @@ from onnx_light.sweep.calibration.choices import (
     tunable_parameters,
 )
 from onnx_light.sweep.calibration.ladder import Candidates, find_candidates
-from onnx_light.sweep.observer import Observer
+from onnx_light.sweep.calibration.stopwatch import OUT_OF_TIME, Stopwatch
 from onnx_light.sweep.parameters import TuningRequest
 from onnx_light.sweep.planning import Request
 from onnx_light.sweep.running import Context, run_request
-from onnx_light.sweep.vetting import vetting_cases
+from onnx_light.sweep.vetting import faults_by_set, vetting_cases
 
 __all__ = ["Calibration", "Calibrator", "CaseTimes"]
 
@@ -40,7 +40,6 @@ _FEWEST_PILOT_CASES = 5
 _CONFIRMATION_SHARE = 0.45
 # Generous, as a retyped case can be far slower than its template.
 _TIMEOUT_SECONDS = 10.0
-_OUT_OF_TIME = "The time ran out before a verdict, so nothing changes: raise --maximum-duration-ms."
 
 
 class CaseTimes(Struct, kw_only=True):
@@ -71,34 +70,11 @@ class Calibration(Struct, kw_only=True):
     verdict: Verdict | None = None
     confirmation: Confirmation | None = None
     cases: list[CaseTimes] = []
+    # What counted towards the limit.
     seconds: float = 0.0
     warnings: list[str] = []
     exit_code: int = 0
     problems: list[str] = []
-
-
-class _Stopwatch(Observer):
-    """Passes everything on, and ends the run once the deadline has passed."""
-
-    def __init__(self, observer: Observer, deadline: float) -> None:
-        self._observer, self._deadline = observer, deadline
-        self.expired = False
-        self.measured = 0
-
-    def begin(self, label: str, total: int) -> None:
-        self._left = total
-        self._observer.begin(label, total)
-
-    def advance(self, *, measured: int = 0, failed: int = 0, skipped: int = 0) -> None:
-        self._observer.advance(measured=measured, failed=failed, skipped=skipped)
-        self.measured += measured
-        self._left -= measured + skipped
-        if self._left > 0 and time.monotonic() > self._deadline:
-            self.expired = True
-            raise IncompleteError(_OUT_OF_TIME)
-
-    def end(self) -> None:
-        self._observer.end()
 
 
 class Calibrator:
@@ -114,9 +90,9 @@ class Calibrator:
         seconds: float,
     ) -> None:
         self._schema, self._axes, self._cpu = schema, axes, cpu
-        self._started = time.monotonic()
-        self._deadline = self._started + seconds
-        self._stopwatch = _Stopwatch(context.observer, self._deadline)
+        # Before the clock starts, as it may have to generate ONNX's node cases.
+        self._vetting = vetting_cases([schema.kernel] if options.plugins else [])
+        self._stopwatch = Stopwatch(context.observer, seconds)
         self._context = replace(context, observer=self._stopwatch)
         self._options = msgspec.structs.replace(
             options,
@@ -141,33 +117,30 @@ class Calibrator:
                 "There is nothing to tune: with one thread nothing runs in parallel."
                 " Run with --threads 2 or more."
             )
-        elif self._seconds_left() <= 0:
+        elif self._stopwatch.left <= 0:
             self._ran_out_of_time()
         elif chosen := self._pilot(names):
             cases, rows = zip(*chosen, strict=True)
-            axes = self._axes or choose_axes(parameters, rows, self._seconds_left())
+            axes = self._axes or choose_axes(parameters, rows, self._stopwatch.left)
             self._conclude(self._search(cases, axes))
-        self._result.seconds = time.monotonic() - self._started
+        self._result.seconds = self._stopwatch.spent
         return self._result
 
     def _pilot(self, names: list[str]) -> list[tuple[CaseRef, Row]]:
         """Run the candidates under the active values, and keep those worth the time."""
         found = _find_apart(self._schema, with_shapes=not all(map(is_threshold, names)))
-        most = max(_FEWEST_PILOT_CASES, int(_PILOT_CASES_PER_SECOND * self._seconds_left()))
+        most = max(_FEWEST_PILOT_CASES, int(_PILOT_CASES_PER_SECOND * self._stopwatch.left))
         ladder, shapes = evenly(found.ladder, most), evenly(found.shapes, most // 2)
         cases = {case.name: case for case in (*ladder, *shapes)}
         if not cases:
             return self._has_no_case()
         report = self._run(list(cases.values()), {names[0]: ()}, repeat=5, max_repeat_time=0.005)
-        if self._is_cut_short(report):
-            delete_run(report.run_id)
-            return []
-        # A derived case may make no sense and raise, but a wrong result or a crash is the kernel's.
-        if faults := [row for row in report.cases if row.status in ("mismatch", "crashed")]:
-            self._result.run_id = report.run_id
-            self._fail(ExitCode.FAILED, f"Mend {faults[0].name} before tuning: {faults[0].error}")
+        is_cut_short = self._is_cut_short(report)
+        if self._fail_on_fault(report):
             return []
         delete_run(report.run_id)
+        if is_cut_short:
+            return []
         usable = {r.name: r for r in report.cases if r.status == "completed" and r.uses_kernel}
         if not usable:
             return self._has_no_case()
@@ -175,26 +148,29 @@ class Calibrator:
             [usable[case.name] for case in group if case.name in usable]
             for group in (ladder, shapes)
         )
-        rows = choose_cases(of_ladder, of_shapes, names, self._seconds_left(), bool(self._axes))
+        rows = choose_cases(of_ladder, of_shapes, names, self._stopwatch.left, bool(self._axes))
         return [(cases[row.name], row) for row in rows]
 
     def _search(self, cases: Sequence[CaseRef], axes: dict[str, tuple[int, ...]]) -> Report:
         return self._run(
             cases,
             axes,
+            self._vetting,
             search="halving",
             repeat=200,
             warmup=20,
             max_repeat_time=0.01,
-            confirm_seconds=self._seconds_left() * _CONFIRMATION_SHARE,
+            confirm_seconds=self._stopwatch.left * _CONFIRMATION_SHARE,
         )
 
     def _run(
-        self, cases: Sequence[CaseRef], axes: dict[str, tuple[int, ...]], **settings: object
+        self,
+        cases: Sequence[CaseRef],
+        axes: dict[str, tuple[int, ...]],
+        vetting: tuple[CaseRef, ...] = (),
+        **settings: object,
     ) -> Report:
         options = msgspec.structs.replace(self._options, **settings)
-        is_vetted = options.plugins and options.search == "halving"
-        vetting = vetting_cases([self._schema.kernel] if is_vetted else [])
         request = Request(options, tuple(cases), TuningRequest(self._schema, axes), vetting=vetting)
         return run_request(request, replace(self._context, started=time.perf_counter()))
 
@@ -203,6 +179,7 @@ class Calibrator:
         result.run_id, result.sets = report.run_id, len(comparison.values)
         result.baseline_parameters = comparison.baseline_parameters
         if self._is_cut_short(report):
+            self._fail_on_fault(report)
             return
         result.selected_parameters = comparison.selected_parameters
         result.verdict, result.confirmation = comparison.verdict, comparison.confirmation
@@ -215,6 +192,18 @@ class Calibrator:
             store_entries([entry], self._context.tuning_cache)
             result.persisted = True
 
+    def _fail_on_fault(self, report: Report) -> bool:
+        """Whether there is one. It asks the store, as a run cut short may have no row for it."""
+        with read_run(report.run_id) as store:
+            faults = list(faults_by_set(store.plan, store.measurements("vet")).values())
+            timed = (*store.measurements("screen").values(), *store.measurements("grid").values())
+        # A derived case may make no sense and raise, but a wrong result or a crash is the kernel's.
+        faults += [each for each in timed if each.status in ("mismatch", "crashed")]
+        if faults:
+            self._result.run_id, self._result.advice, first = report.run_id, "", faults[0]
+            self._fail(ExitCode.FAILED, f"Mend {first.cell.case} before tuning: {first.error}")
+        return bool(faults)
+
     def _is_cut_short(self, report: Report) -> bool:
         if self._stopwatch.expired:
             self._ran_out_of_time()
@@ -223,7 +212,7 @@ class Calibrator:
         return report.exit_code >= ExitCode.INCOMPLETE
 
     def _ran_out_of_time(self) -> None:
-        self._result.advice = _OUT_OF_TIME
+        self._result.advice = OUT_OF_TIME
         if not self._stopwatch.measured:
             self._result.reached = False
             self._fail(ExitCode.TOO_FEW_CASES, "Nothing was measured: raise --maximum-duration-ms.")
@@ -238,12 +227,9 @@ class Calibrator:
         return []
 
     def _fail(self, code: ExitCode, problem: str) -> None:
-        self._result.exit_code = int(code)
-        self._result.problems = [problem]
+        self._result.exit_code = max(self._result.exit_code, int(code))
+        self._result.problems.append(problem)
         self._result.advice = self._result.advice or "Nothing changes."
-
-    def _seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
 
 
 def _find_apart(schema: TuningSchema, *, with_shapes: bool) -> Candidates:
