@@ -35,6 +35,7 @@ MODEL_FILE = "model.onnx"
 TOLERANCES_FILE = "data.json"
 # Protocol Buffers cannot hold more.
 _LARGEST_FILE = 2**31 - 1
+_LARGEST_TOLERANCES = 4096
 _VALUE_FILE = re.compile(r"(?:in|out)put_(\d+)\.pb", re.IGNORECASE | re.ASCII)
 _ARRAY_SUFFIXES = (".pb", ".npy", ".npz")
 _DATA_NAME = re.compile(
@@ -121,32 +122,51 @@ def _strays(folder: Path) -> list[Path]:
         if (_holds_data(entry.name) and (entry.name.lower().endswith(".pb") or not data_sets))
         or (re.fullmatch(r"(?i)test_data_set_\d+", entry.name) and not os.path.isdir(entry))
     ]
-    for child in subfolders(folder):
-        names = [entry.name for entry in _entries(child)] if os.access(child, os.R_OK) else []
+    for child in filter(lambda child: os.access(child, os.R_OK), subfolders(folder)):
         if child in data_sets:
-            others = [name for name in names if not _VALUE_FILE.fullmatch(name)]
-            if any(name.lower().startswith("out") for name in set(names) - set(others)):
-                odd = [name for name in others if name.lower().endswith(".pb")]
-            else:
-                odd = [
-                    n for n in others if n.lower().endswith(_ARRAY_SUFFIXES) or _DATA_NAME.match(n)
-                ]
-        elif any(name.lower().endswith(".onnx") for name in names):
-            odd = []
-        else:
-            odd = [name for name in names if _holds_data(name)]
-        strays += [child / name for name in odd]
+            strays += _strays_in_data_set(child)
+        elif not model_files(child):
+            strays += _data_files(child)
+    if data_sets and not _tolerance_files(folder):
+        strays += (path for each in (folder, *data_sets) for path in _lost_tolerances(each))
     # Files, not their folders: only those reach a farm's workers, who must refuse them too.
     return [file for path in strays for file in sorted(path.glob("**/*.*")) or [path]]
+
+
+def _strays_in_data_set(folder: Path) -> list[Path]:
+    """Without outputs, anything may be where they went."""
+    others = [folder / e.name for e in _entries(folder) if not _VALUE_FILE.fullmatch(e.name)]
+    if _numbered(folder, r"output_(\d+)\.pb"):
+        return [path for path in others if path.suffix.lower() == ".pb"]
+    return [
+        path
+        for path in others
+        if path.suffix.lower() in _ARRAY_SUFFIXES
+        or _DATA_NAME.match(path.name)
+        or (path.is_dir() and _data_files(path))
+    ]
+
+
+def _data_files(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in _entries(folder) if _holds_data(entry.name)]
+
+
+def _lost_tolerances(folder: Path) -> Iterator[Path]:
+    """Editors on Windows add `.txt` to a name, and hide it."""
+    for entry in _entries(folder):
+        if entry.name.lower().strip().removesuffix(".txt") == TOLERANCES_FILE and entry.is_file():
+            with opened(folder / entry.name) as file:
+                if b"tol" in file.read(_LARGEST_TOLERANCES).lower():
+                    yield folder / entry.name
 
 
 def refuse_strays(folder: Path) -> None:
     """Passing over such a file would leave a wrong model unchecked."""
     if strays := _strays(folder):
         raise CaseError(
-            f"{strays[0]} looks like the case's data, but only test_data_set_N/input_N.pb and "
-            "test_data_set_N/output_N.pb beside the model are read. Rename, convert or move it; "
-            "or, to run the model on made-up inputs, name the .onnx file itself."
+            f"{strays[0]} looks like the case's data, but only test_data_set_N/input_N.pb, "
+            "test_data_set_N/output_N.pb and data.json beside the model are read. Rename, convert "
+            "or move it; or, to run the model on made-up inputs, name the .onnx file itself."
         )
 
 

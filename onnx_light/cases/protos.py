@@ -1,4 +1,4 @@
-"""Reading models and values from files, external data included."""
+"""Reading models and values from files, external data included, and looking into their nodes."""
 
 import mmap
 import os

@@ -169,7 +169,10 @@ def external_span(tensor: onnx.TensorProto) -> Span:
 
 
 def external_chunks(tensor: onnx.TensorProto) -> Iterator[bytes]:
-    """An external tensor's bytes. Reading them, unlike mapping, adds nothing to peak memory."""
+    """An external tensor's bytes. Reading them, unlike mapping, adds nothing to peak memory.
+
+    onnx's own reader refuses hard and symbolic links, of which download caches are made.
+    """
     path, offset, length = external_span(tensor)
     with path.open("rb") as file:
         file.seek(offset)

@@ -70,8 +70,7 @@ def cached_tuning(cpu: CpuDescriptor, path: CachePath = None) -> CachedTuning:
     for entry in own:
         try:
             # The key names one version of one plug-in. Whoever loads that checks the values.
-            is_plugin = entry.implementation != BUILT_IN and entry.kernel_source
-            values = entry.values if is_plugin else _checked_values(entry)
+            values = entry.values if _is_a_plugins(entry) else _checked_values(entry)
             applied[_key(entry)] = applied.get(_key(entry), {}) | values
         except UsageError as error:
             refusal = _unapplied(entry, f"in {cache_path(path)} is not applied. {error}")
@@ -171,6 +170,13 @@ def _checked_values(entry: CacheEntry) -> KernelValues:
             "`onnx-light kernel --clear-cache --kernel NAME`."
         )
     return check_values(schema, entry.values)
+
+
+def _is_a_plugins(entry: CacheEntry) -> bool:
+    """With our own kernel's source, another implementation is a slip of the pen."""
+    if entry.implementation == BUILT_IN:
+        return False
+    return entry.kernel_source not in (None, kernel_source_id(entry.kernel))
 
 
 def _names_a_schema(entry: CacheEntry) -> bool:

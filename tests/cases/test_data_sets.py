@@ -37,6 +37,7 @@ def load(folder):
         ("test_data_set_0", "test_data_0"),
         ("test_data_set_0", "test_data_set"),
         ("test_data_set_0", "samples"),
+        (OUTPUT, "test_data_set_0/golden/output_0.pb"),
     ],
 )
 def test_misplaced_data_is_refused_by_name_and_would_travel_to_a_farm(tmp_path, old, new):
@@ -47,6 +48,16 @@ def test_misplaced_data_is_refused_by_name_and_would_travel_to_a_farm(tmp_path, 
         load(tmp_path)
     assert str(folder / new) in str(refusal.value)
     assert any(path.is_file() and path.is_relative_to(folder / new) for path in case_files(folder))
+
+
+@pytest.mark.parametrize("name", ["data.json.txt", "data.json ", "test_data_set_0/data.json"])
+def test_a_misplaced_tolerance_is_refused_but_other_notes_are_not(tmp_path, name):
+    write_abs_case(tmp_path)
+    (tmp_path / name).write_text('{"source": "camera"}')
+    assert load(tmp_path).tolerance is None
+    (tmp_path / name).write_text('{"rtol": 1e-9}')
+    with pytest.raises(CaseError, match=f"{name} looks like the case's data"):
+        load(tmp_path)
 
 
 def test_notes_and_the_model_zoos_copies_are_left_alone(tmp_path):

@@ -170,6 +170,7 @@ def test_an_entry_edited_by_hand_is_read_as_it_was_meant(cache, fields):
     [
         ({"kernel": "Absolute"}, "Absolute on FLOAT .* is not applied. Unknown kernel"),
         ({"element_type": "FLAOT"}, "Did you mean FLOAT"),
+        ({"implementation": "portabel"}, "Unknown implementation"),
         ({"values": {THRESHOLD: 1.5}}, "Entry 1 .* is not applied"),
         ({"valeus": {}}, "Entry 1 .* is not applied"),
     ],
