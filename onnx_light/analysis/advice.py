@@ -62,14 +62,14 @@ def _interpret(confirmation: Confirmation, winner: str) -> str:
         return f"Keep the current values: {winner} could not be confirmed ({confirmation.note})."
     low, high = confirmation.interval
     figure = f"{confirmation.speedup:.2f}×, 95% interval {low:.2f} to {high:.2f}"
+    caveat = f", but {confirmation.note}" if confirmation.note else ""
     if confirmation.verdict == "faster":
-        caveat = f", but {confirmation.note}" if confirmation.note else ""
         return f"Use {winner}: it is faster than the baseline ({figure}){caveat}."
     if confirmation.verdict == "slower":
-        return f"Keep the current values: measured again, {winner} is slower ({figure})."
+        return f"Keep the current values: measured again, {winner} is slower ({figure}){caveat}."
     return (
         f"Keep the current values: measured again, {winner} shows no gain clear of the"
-        f" {confirmation.noise_floor:g}% noise floor ({figure})."
+        f" {confirmation.noise_floor:g}% noise floor ({figure}){caveat}."
     )
 
 

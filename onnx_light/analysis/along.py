@@ -24,7 +24,7 @@ def best_along_axes(grid: Grid, noise_floor: float) -> list[BestAlong]:
         row = point[0]
         for axis in row.dims if latency(row, row) else ():
             fixed = tuple(item for item in row.dims.items() if item[0] != axis)
-            lines[row.base_name or row.name, axis, fixed].append(point)
+            lines[row.family, axis, fixed].append(point)
     return [
         BestAlong(
             base_name=name,

@@ -14,9 +14,9 @@ __all__ = [
     "check_criterion",
     "cost",
     "is_speedup",
-    "latency_metric",
     "select_index",
     "set_metrics",
+    "summarize",
 ]
 
 # One latency per case; None where the case has no valid measurement.
@@ -43,8 +43,9 @@ def is_speedup(criterion: str) -> bool:
     return criterion in _OF_SPEEDUPS
 
 
-def latency_metric(criterion: str, latencies: Sequence[float]) -> float:
-    return _summarize(criterion, latencies)
+def summarize(criterion: str, values: Sequence[float]) -> float:
+    summaries: dict = _OF_LATENCIES | _OF_SPEEDUPS
+    return float(summaries[criterion](values))
 
 
 def set_metrics(latencies: Latencies, baseline: Latencies) -> Metrics:
@@ -52,7 +53,7 @@ def set_metrics(latencies: Latencies, baseline: Latencies) -> Metrics:
     own, reference = _complete(latencies), _complete(baseline)
     speedups = [old / new for old, new in zip(reference, own, strict=False)]
     return {
-        _field(criterion): _summarize(criterion, values) if values else None
+        _field(criterion): summarize(criterion, values) if values else None
         for criterion in CRITERIA
         for values in [speedups if is_speedup(criterion) else own]
     }
@@ -73,11 +74,6 @@ def select_index(metrics: Sequence[Metrics], criterion: str) -> int | None:
         if (value := of_set[_field(criterion)]) is not None
     ]
     return min(ranked)[1] if ranked else None
-
-
-def _summarize(criterion: str, values: Sequence[float]) -> float:
-    summaries: dict = _OF_SPEEDUPS if is_speedup(criterion) else _OF_LATENCIES
-    return float(summaries[criterion](values))
 
 
 def _field(criterion: str) -> str:

@@ -71,14 +71,15 @@ def _summary(rows: Sequence[Row], peer: str, cpu_id: str, by_key: _Rows) -> Peer
     summary = PeerSummary(runtime=peer, cpu_id=cpu_id, cases=len(compared), counts=dict(counts))
     if not compared:
         return summary
-    ratios = {row.name: row.speedups_vs_peers[peer] for row in compared}
-    worst_case, worst = min(ratios.items(), key=lambda item: item[1])
+    ratios = [row.speedups_vs_peers[peer] for row in compared]
+    worst = compared[ratios.index(min(ratios))]
     mean = mean_ratio([_rounds(by_key[row.name, cpu_id, peer, 0], row) for row in compared])
     return replace(
         summary,
-        geometric_mean=geometric_mean(ratios.values()),
+        geometric_mean=geometric_mean(ratios),
         interval=mean.interval if mean else None,
-        median=median(ratios.values()),
-        worst=worst,
-        worst_case=worst_case,
+        median=median(ratios),
+        worst=min(ratios),
+        worst_case=worst.name,
+        worst_interval=worst.speedups_vs_peers_intervals.get(peer),
     )

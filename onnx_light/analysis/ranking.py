@@ -82,9 +82,10 @@ def _compare(grid: Grid, tuned: TunedKernel, criterion: str) -> TuningComparison
     ]
     metrics = [set_metrics(of_set, latencies[0]) for of_set in latencies]
     selected = select_index(metrics, criterion)
-    values = [_describe_set(grid, index, of_set, criterion) for index, of_set in enumerate(metrics)]
-    if selected is not None:
-        values[selected].selected = True
+    values = [
+        replace(_describe_set(grid, index, of_set, criterion), selected=index == selected)
+        for index, of_set in enumerate(metrics)
+    ]
     return TuningComparison(
         kernel=tuned.kernel,
         element_type=tuned.element_type,
@@ -99,16 +100,14 @@ def _compare(grid: Grid, tuned: TunedKernel, criterion: str) -> TuningComparison
 
 
 def _describe_set(grid: Grid, index: int, metrics: Metrics, criterion: str) -> SetMetrics:
+    rows, comparable = grid.column(index), metrics["median_speedup"] is not None
     described = SetMetrics(
         parameters=grid.sets[index],
-        timed_out=any(row.status == "timeout" for row in grid.column(index)),
-        pruned=any(rows[index].status == "pruned" for rows in grid.cases),
+        timed_out=any(row.status == "timeout" for row in rows),
+        pruned=any(of_case[index].status == "pruned" for of_case in grid.cases),
+        speedup_interval=_set_interval(grid.column(0), rows, criterion) if comparable else None,
     )
-    for name, value in metrics.items():
-        setattr(described, name, value)
-    if described.median_speedup is not None:
-        described.speedup_interval = _set_interval(grid.column(0), grid.column(index), criterion)
-    return described
+    return replace(described, **metrics)
 
 
 def _set_interval(baseline: list[Row], rows: list[Row], criterion: str) -> Interval | None:
@@ -118,10 +117,8 @@ def _set_interval(baseline: list[Row], rows: list[Row], criterion: str) -> Inter
     rounds = [PairedRound(*pair) for pair in zip(old, new, strict=True)]
     overall = PairedRound(*([r.median_seconds or 0.0 for r in side] for side in (baseline, rows)))
     speedups = round_speedups(criterion, rounds)
-    ratio, value = (
-        estimate_ratio(speedups, [1.0] * len(speedups)),
-        round_speedups(criterion, [overall])[0],
-    )
+    ratio = estimate_ratio(speedups, [1.0] * len(speedups))
+    (value,) = round_speedups(criterion, [overall])
     if not (ratio and ratio.interval):
         return None
     if rows == baseline:

@@ -25,7 +25,7 @@ from onnx_light.analysis.profiles import match_steps, sum_alike
 from onnx_light.records.comparison import CaseChange, Change, Comparison, Side, StatusChange
 from onnx_light.records.cpu import CpuDescriptor
 from onnx_light.records.profile import StepDifference
-from onnx_light.records.report import Report, Row
+from onnx_light.records.report import Interval, Report, Row
 from onnx_light.records.task import Cell, Measurement
 from onnx_light.records.wording import some_of
 
@@ -169,6 +169,7 @@ def _compared(heading: Comparison, matches: Sequence[Match], looks: int) -> Comp
         cases=sorted(changes, key=lambda change: -abs(log(change.ratio))),
         counts={verdict: counts[verdict] for verdict in get_args(Change)},
         geometric_mean=geometric_mean(change.ratio for change in ours) if ours else None,
+        interval=_mean_interval(ours),
         appeared=[title(n, m.cpu_id, m.peer) for m in matches for n in m.b if n not in m.a],
         vanished=[title(n, m.cpu_id, m.peer) for m in matches for n in m.a if n not in m.b],
         status_changed=[status for status in statuses if status.a_status != status.b_status],
@@ -181,6 +182,14 @@ def _compared(heading: Comparison, matches: Sequence[Match], looks: int) -> Comp
         ],
     )
     return replace(comparison, warnings=[*heading.warnings, *doubts(comparison)])
+
+
+def _mean_interval(changes: Sequence[CaseChange]) -> Interval | None:
+    intervals = [change.interval for change in changes if change.interval]
+    if not changes or len(intervals) < len(changes):
+        return None
+    low, high = map(geometric_mean, zip(*intervals, strict=True))
+    return low, high
 
 
 def _status(pair: _Pair) -> StatusChange:

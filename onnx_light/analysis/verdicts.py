@@ -5,7 +5,7 @@ from math import exp, fsum, log
 from statistics import fmean
 from typing import NamedTuple
 
-from onnx_light.analysis.criteria import is_speedup, latency_metric
+from onnx_light.analysis.criteria import is_speedup, summarize
 from onnx_light.analysis.intervals import geometric_median, trimmed_range
 from onnx_light.records.report import Interval, Verdict
 
@@ -54,7 +54,7 @@ def round_speedups(criterion: str, rounds: Sequence[PairedRound]) -> list[float]
     """What each round says that the candidate gains by the criterion."""
     if not is_speedup(criterion):
         return [
-            latency_metric(criterion, baseline) / latency_metric(criterion, candidate)
+            summarize(criterion, baseline) / summarize(criterion, candidate)
             for baseline, candidate in rounds
         ]
     by_round = [paired.speedups for paired in rounds]

@@ -29,7 +29,7 @@ def what_competes(rows: Sequence[Row]) -> Among | None:
         return "runtime"
     if len({row.cpu_id for row in rows}) > 1:
         return "descriptor"
-    models = {row.base_name or row.name for row in rows}
+    models = {row.family for row in rows}
     if 1 < len(models) <= _MOST_VARIANTS and _are_variants(rows):
         return "model"
     return None
@@ -47,8 +47,7 @@ def _are_variants(rows: Sequence[Row]) -> bool:
 
 
 def contender(row: Row, among: Among) -> str:
-    model = row.base_name or row.name
-    return {"runtime": row.runtime, "descriptor": row.cpu_id, "model": model}[among]
+    return {"runtime": row.runtime, "descriptor": row.cpu_id, "model": row.family}[among]
 
 
 def contests(rows: Sequence[Row], among: Among) -> list[list[Row]]:
@@ -93,7 +92,7 @@ def find_winners(rows: Sequence[Row], noise_floor: float) -> list[Winner]:
 
 def _rank(group: list[Row], among: Among) -> _Ranking:
     """A row with wrong outputs, or with other data than the first, wins nothing."""
-    rows = [r for r in group if r.status == "completed" and min(r.round_seconds, default=0) > 0]
+    rows = [row for row in group if row.is_timed]
     if among != "model":
         rows = [row for row in rows if row.case_hash == rows[0].case_hash]
     by_call = all(row.round_call_seconds for row in rows)

@@ -41,7 +41,7 @@ class Benchmark(NamedTuple):
         """To these cases. Those along an axis stay together, since each --dim must apply."""
         if any(flag.partition("=")[0] == "--dim" for flag in self.flags):
             return self
-        flags = _parser("--regex").parse_known_args(self.flags)[1]
+        flags = _parser("--regex", "--min-cases").parse_known_args(self.flags)[1]
         spelt = ("".join(f"\\{c}" if c in r"\^$.|?*+()[]{}" else c for c in n) for n in names)
         return self._replace(flags=[*flags, f"--regex=^({'|'.join(spelt)})$"])
 
@@ -84,7 +84,7 @@ def read_flags(words: Sequence[str], threshold_percent: float) -> Benchmark:
                 "Give only the flags that choose the cases and how they are measured."
             )
     try:
-        known, flags = _parser("--runtime", action="append").parse_known_args(words)
+        known, flags = _parser("--runtime").parse_known_args(words)
     except ArgumentError as error:
         raise UsageError(f"Cannot read the flags after `--`: {error}.") from None
     text, *others = dict.fromkeys(known.runtime or [NATIVE])
@@ -96,9 +96,10 @@ def read_flags(words: Sequence[str], threshold_percent: float) -> Benchmark:
     return Benchmark(flags, runtime, threshold_percent)
 
 
-def _parser(flag: str, action: str = "store") -> ArgumentParser:
+def _parser(*flags: str) -> ArgumentParser:
     parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument(flag, action=action)
+    for flag in flags:
+        parser.add_argument(flag, action="append")
     return parser
 
 

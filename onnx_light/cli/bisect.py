@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from onnx_light.cli.console import print_aside, print_error, print_json
+from onnx_light.cli.console import print_aside, print_error, print_json, print_sections
 from onnx_light.cli.options import Json
 from onnx_light.cli.percentages import percentage
 from onnx_light.errors import UsageError
@@ -51,7 +51,6 @@ def bisect(
     from onnx_light.bisection.measuring import read_flags
     from onnx_light.bisection.search import bisect as search
     from onnx_light.bisection.search import describe_probe, short
-    from onnx_light.cli.delivery import print_sections
     from onnx_light.reports.blocks import Bad, Item, Listing, Section
 
     if not build.strip():

@@ -1,19 +1,62 @@
 """Results go to stdout; warnings and errors go to stderr."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from onnx_light.errors import FarmError
 
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from onnx_light.reports.blocks import Block, Section
+
 __all__ = [
     "print_aside",
+    "print_blocks",
     "print_bytes",
     "print_error",
     "print_json",
+    "print_rich",
+    "print_sections",
     "print_text",
     "print_warnings",
+    "terminal_look",
 ]
+
+
+def terminal_look() -> dict[str, Any]:
+    terminal = sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if terminal else None
+    return {"width": width, "color": terminal and not os.environ.get("NO_COLOR")}
+
+
+def print_sections(*sections: "Section") -> None:
+    from onnx_light.reports.terminal import render_sections
+
+    print_text(render_sections(*sections, **terminal_look()))
+
+
+def print_blocks(*blocks: "Block") -> None:
+    from onnx_light.reports.blocks import Section
+
+    print_sections(Section("", list(blocks)))
+
+
+def print_rich(*parts: "RenderableType") -> None:
+    """For tables whose cells are prose, and wrap."""
+    from rich.console import Console
+
+    from onnx_light.reports.terminal import WIDTH
+
+    width = terminal_look()["width"] or WIDTH
+    console = Console(width=width, markup=False, highlight=False, emoji=False)
+    with console.capture() as capture:
+        for part in parts:
+            console.print(part)
+    print_text("\n".join(line.rstrip() for line in capture.get().splitlines()))
 
 
 def print_text(text: str, encoding: str | None = None) -> None:

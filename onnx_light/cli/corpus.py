@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from onnx_light.cases.corpus import DEFAULT_MAX_ULP, FULL_CORPUS_FLOOR, NUMPY_PIN
-from onnx_light.cli.console import print_json, print_text, print_warnings
+from onnx_light.cli.console import print_blocks, print_json, print_sections, print_warnings
 from onnx_light.cli.options import Json, KnownFailures
 
 if TYPE_CHECKING:
@@ -83,19 +83,20 @@ def materialize(
     if as_json:
         print_json(result)
     else:
-        print_text(_describe_corpus(result))
+        _print_corpus(result)
 
 
-def _describe_corpus(result: "Materialized") -> str:
-    lines = [
+def _print_corpus(result: "Materialized") -> None:
+    from onnx_light.reports.blocks import Item, Listing
+
+    zeroed = [Item(f"{case}/{f}") for case, files in result.uninitialized.items() for f in files]
+    note = "onnx's generator leaves these tensors uninitialised; here they hold zeros:"
+    print_blocks(
         f"Wrote {result.cases} node cases to {result.path}",
         f"onnx {result.onnx_version}, numpy {result.numpy_version}, "
         f"opsets up to {result.max_opset}, hash {result.hash[:16]}",
-    ]
-    if result.uninitialized:
-        lines.append("onnx's generator leaves these tensors uninitialised; here they hold zeros:")
-        lines += [f"  {case}/{f}" for case, files in result.uninitialized.items() for f in files]
-    return "\n".join(lines)
+        *((note, Listing(zeroed)) if zeroed else ()),
+    )
 
 
 @corpus.command(
@@ -127,17 +128,24 @@ def compare(
     if as_json:
         print_json(result)
     else:
-        print_text(_describe_comparison(result))
+        _print_comparison(result)
     raise typer.Exit(result.exit_code)
 
 
-def _describe_comparison(result: "CorpusComparison") -> str:
+def _print_comparison(result: "CorpusComparison") -> None:
+    from onnx_light.reports.blocks import Bad, Faint, Good, Item, Listing, Section
+
     if result.retired:
-        return (
+        return print_blocks(
             "The proof has retired: the installed onnx ships no node tests on disk (1.22 was the "
-            f"last that did), so nothing was compared.\nTo compare {result.a} with another copy, "
-            "name that copy as B."
+            "last that did), so nothing was compared.",
+            f"To compare {result.a} with another copy, name that copy as B.",
         )
+
+    def item(name: str) -> Item:
+        known = result.known_failures.get(name)
+        return Item(f"{name}: {result.reasons[name]}", "" if known is None else f"known: {known}")
+
     classes = {
         "identical": result.identical,
         f"within {result.max_ulp} ULP": result.ulp,
@@ -145,26 +153,17 @@ def _describe_comparison(result: "CorpusComparison") -> str:
         "missing": result.missing,
         "extra": result.extra,
     }
-    lines = [f"A: {result.a}", f"B: {result.b}"]
-    for label, names in classes.items():
-        if names and names is not result.identical:
-            lines += ["", f"{label}:", *_describe_cases(result, names)]
-    lines += ["", ", ".join(f"{len(names)} {label}" for label, names in classes.items())]
-    unexcused = len(result.failing) - len(result.known_failures)
-    if unexcused:
-        lines.append(
-            f"The corpora differ in {unexcused} of {sum(map(len, classes.values()))} cases."
-        )
-    else:
-        excused = f", known failures aside ({len(result.failing)})" if result.failing else ""
-        lines.append(f"The corpora are equivalent{excused}.")
-    return "\n".join(lines)
-
-
-def _describe_cases(result: "CorpusComparison", names: list[str]) -> list[str]:
-    lines = []
-    for name in names:
-        lines.append(f"  {name}: {result.reasons[name]}")
-        if name in result.known_failures:
-            lines.append(f"    known: {result.known_failures[name]}")
-    return lines
+    excused = f", known failures aside ({len(result.failing)})" if result.failing else ""
+    verdict: str = Good(f"The corpora are equivalent{excused}.")
+    if unexcused := len(result.failing) - len(result.known_failures):
+        total = sum(map(len, classes.values()))
+        verdict = Bad(f"The corpora differ in {unexcused} of {total} cases.")
+    counts = ", ".join(f"{len(names)} {label}" for label, names in classes.items())
+    print_sections(
+        Section("", [verdict, counts, Faint(f"A: {result.a}"), Faint(f"B: {result.b}")]),
+        *(
+            Section(f"{label}:", [Listing([*map(item, names)])])
+            for label, names in classes.items()
+            if names and names is not result.identical
+        ),
+    )

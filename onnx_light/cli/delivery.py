@@ -1,25 +1,29 @@
 """Handing a result to the user."""
 
 import os
-import shutil
-import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import typer
 from msgspec.structs import replace
 
-from onnx_light.cli.console import print_aside, print_bytes, print_error, print_text
+from onnx_light.cli.console import (
+    print_aside,
+    print_blocks,
+    print_bytes,
+    print_error,
+    print_text,
+    terminal_look,
+)
 from onnx_light.cli.process import outlive_hangup
 from onnx_light.errors import FarmError
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
-from onnx_light.reports.blocks import Section
 from onnx_light.reports.json_file import json_chunks
 from onnx_light.reports.outputs import Output
 from onnx_light.sweep.export import Outcome, export, fail_outcome
 
-__all__ = ["deliver", "hand_over", "print_report", "print_sections", "print_written"]
+__all__ = ["deliver", "hand_over", "print_report", "print_written"]
 
 
 def deliver(
@@ -58,7 +62,7 @@ def print_report(record: Report | Comparison, as_json: bool) -> None:
         return
     from onnx_light.reports.text import render_text
 
-    print_text(render_text(record, **_look()))
+    print_text(render_text(record, **terminal_look()))
 
 
 def print_written(outputs: Sequence[Output], as_json: bool) -> None:
@@ -66,17 +70,4 @@ def print_written(outputs: Sequence[Output], as_json: bool) -> None:
     for output in outputs:
         path = output.path
         shown = path.relative_to(os.getcwd()) if path.is_relative_to(os.getcwd()) else path
-        line = f"Wrote {shown}"
-        print_aside(line) if as_json else print_sections(Section("", [line]))
-
-
-def print_sections(*sections: Section) -> None:
-    from onnx_light.reports.text import render_sections
-
-    print_text(render_sections(*sections, **_look()))
-
-
-def _look() -> dict[str, Any]:
-    terminal = sys.stdout.isatty()
-    width = shutil.get_terminal_size().columns if terminal else None
-    return {"width": width, "color": terminal and not os.environ.get("NO_COLOR")}
+        (print_aside if as_json else print_blocks)(f"Wrote {shown}")

@@ -1,13 +1,12 @@
 """`onnx-light diagnose`."""
 
 import shlex
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onnx_light.cli.console import print_json, print_text
+from onnx_light.cli.console import print_blocks, print_json
 from onnx_light.cli.options import Json, Plugins, option
 from onnx_light.errors import ExitCode, UsageError
 
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
 
 __all__ = ["diagnose"]
 
-_WIDTH = 100
 _NODES_SHOWN = 12
 _LONGEST_SECONDS = 1e6
 
@@ -80,12 +78,12 @@ def diagnose(
     if as_json:
         print_json(found)
     else:
-        print_text(_worded(found))
+        print_blocks(*_worded(found))
     raise typer.Exit(ExitCode.FAILED if found.first_wrong_node else ExitCode.OK)
 
 
-def _worded(found: "DiagnosisReport") -> str:
-    from onnx_light.records.wording import printable
+def _worded(found: "DiagnosisReport") -> list[str]:
+    from onnx_light.reports.blocks import Command
 
     if node := found.first_wrong_node:
         lines = [
@@ -115,9 +113,9 @@ def _worded(found: "DiagnosisReport") -> str:
                 "The case's expected outputs differ from these. Check that they belong to this "
                 "model and these inputs, and any tolerance in data.json."
             )
-    lines = [textwrap.fill(printable(line), _WIDTH, break_long_words=False) for line in lines]
     if found.saved:
-        lines.append(
-            printable(f"Saved. Run it: onnx-light backend --cases {shlex.quote(found.saved)}")
-        )
-    return "\n".join(lines)
+        lines += [
+            "Saved. Run it:",
+            Command(f"onnx-light backend --cases {shlex.quote(found.saved)}"),
+        ]
+    return lines

@@ -2,11 +2,11 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from onnx_light.cli.console import print_json, print_text, print_warnings
+from onnx_light.cli.console import print_blocks, print_json, print_warnings
 from onnx_light.cli.options import Json, option
 
 __all__ = ["extract"]
@@ -32,7 +32,8 @@ def extract(
     """Write a model's costliest steps as one-node cases, with their real shapes and values."""
     from onnx_light.cases.axes import parse_dims
     from onnx_light.cases.loading import load_case
-    from onnx_light.records.wording import counted, printable
+    from onnx_light.records.wording import counted
+    from onnx_light.reports.blocks import Column, Command, tabulate
     from onnx_light.sweep.extracting import extract_steps
     from onnx_light.sweep.single_case import single_case
 
@@ -43,7 +44,14 @@ def extract(
     if as_json:
         return print_json({"cases": extracted})
     share = sum(each.share for each in extracted)
-    lines = [f"Wrote {counted(len(extracted), 'case')}, for {share:.0%} of the model's time:"]
-    lines += [f"{e.share:5.0%}  {e.path}, for {counted(e.steps, 'step')}" for e in extracted]
-    lines.append(f"Measure them: onnx-light backend --cases {shlex.quote(str(folder))}")
-    print_text("\n".join(map(printable, lines)))
+    columns: list[Column[Any]] = [
+        Column("case", lambda each: Path(each.path).name, numeric=False),
+        Column("steps", lambda each: str(each.steps)),
+        Column("share", lambda each: f"{each.share:.0%}"),
+    ]
+    print_blocks(
+        f"Wrote {counted(len(extracted), 'case')}, for {share:.0%} of the model's time.",
+        tabulate(extracted, columns),
+        "Measure them:",
+        Command(f"onnx-light backend --cases {shlex.quote(str(folder))}"),
+    )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onnx_light.cli.console import print_json, print_warnings
+from onnx_light.cli.console import print_json, print_sections, print_warnings
 from onnx_light.cli.options import Json
 from onnx_light.cli.percentages import percentage
 
@@ -81,10 +81,11 @@ def history(
       onnx-light history reports/ --label branch=main --fail-on-regression 5
     """
     from onnx_light.history.building import build_history
-    from onnx_light.history.formats import history_outputs
+    from onnx_light.history.formats import WRITERS
+    from onnx_light.reports.outputs import outputs_of
     from onnx_light.sweep.labels import parse_labels
 
-    outputs, labels = history_outputs(output or []), parse_labels(label or [])
+    outputs, labels = outputs_of(output, writers=WRITERS), parse_labels(label or [])
     result = build_history(
         _sources(paths or [], outputs),
         regex=regex,
@@ -113,7 +114,7 @@ def _sources(paths: list[Path], outputs: "Sequence[Output]") -> "Iterator[Digest
 
 
 def _deliver(result: "History", outputs: "Sequence[Output]", as_json: bool) -> None:
-    from onnx_light.cli.delivery import hand_over, print_sections
+    from onnx_light.cli.delivery import hand_over
     from onnx_light.history.outline import facts, history_sections, opening
     from onnx_light.reports.blocks import Faint, Section
 

@@ -1,6 +1,7 @@
 """What `onnx-light kernel` does, one function for each action."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,7 @@ from msgspec.structs import replace
 
 from onnx_light import kernel_tuning
 from onnx_light.cli import kernel_text
-from onnx_light.cli.console import print_error, print_json, print_warnings
-from onnx_light.cli.delivery import print_sections
+from onnx_light.cli.console import print_error, print_json, print_sections, print_warnings
 from onnx_light.errors import ExitCode, FarmError, UsageError
 from onnx_light.records.plugin import PluginKernel
 from onnx_light.records.run import RunOptions
@@ -193,6 +193,8 @@ def tune(subject: Subject, settings: TuneSettings) -> Result:
     require_fresh_build()
     tuning_cache.check_writable(subject.cache)
 
+    # What is not applied is about to be tuned anew.
+    warnings.simplefilter("ignore", tuning_cache.TuningCacheWarning)
     before, calibrations = subject.values(), []
     cache = str(tuning_cache.cache_path(subject.cache))
     context = Context(observer=ProgressDisplay(), fork=True, tuning_cache=cache)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from onnx_light.cli.console import print_text
+from onnx_light.cli.console import print_blocks, print_text
 from onnx_light.errors import UsageError
 
 __all__ = ["plugin"]
@@ -22,7 +22,7 @@ def new(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
 ) -> None:
     """Write a plain, commented kernel whose implementation is named `mine`."""
-    from onnx_light.records.wording import printable
+    from onnx_light.reports.blocks import Command
     from onnx_light.runtime.plugins.scaffold import scaffold
 
     op_type, source, takes_nodes = scaffold(operator)
@@ -36,8 +36,8 @@ def new(
         raise UsageError(f"Cannot write {path}: {error.strerror}. {fix}.") from None
     todo = "" if takes_nodes else " It declines every node until you write `run` and `accepts`."
     command = ["onnx-light", "backend", "--mode", "benchmark", "--plugin", str(path)]
-    print_text(printable(f"Wrote {path}.{todo} Measure it:"))
-    print_text(printable(f"  {shlex.join(command)} --kernel {op_type} --impl portable,mine"))
+    command += ["--kernel", op_type, "--impl", "portable,mine"]
+    print_blocks(f"Wrote {path}.{todo} Measure it:", Command(shlex.join(command)))
 
 
 @plugin.command()

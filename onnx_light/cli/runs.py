@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onnx_light.cli.console import print_json, print_text, print_warnings
+from onnx_light.cli.console import print_blocks, print_json, print_rich, print_text, print_warnings
 from onnx_light.cli.options import Json
 from onnx_light.errors import UsageError
 
 if TYPE_CHECKING:
+    from rich.table import Table
+
     from onnx_light.store.catalogue import RunSummary
 
 __all__ = ["runs"]
 
 _DAY_SECONDS = 86_400
-_PIPED_WIDTH = 100
 _DELETE = "Delete"
 
 
@@ -60,7 +61,7 @@ def runs(
         if as_json:
             print_json(chosen)
         elif chosen:
-            print_text(_table(chosen))
+            print_rich(_table(chosen))
         elif stored:
             print_text("No stored run has those labels. `onnx-light runs` shows theirs.")
         else:
@@ -95,12 +96,12 @@ def _delete(doomed: list[str], stored: "list[RunSummary]", dry_run: bool, as_jso
         print_warnings(cost)
     else:
         done = f"{'Would delete' if dry_run else 'Deleted'} {counted(len(doomed), 'run')}."
-        print_text("\n".join([done, *cost]))
+        print_blocks(done, *cost)
 
 
 def _cost(doomed: list[str], stored: "list[RunSummary]") -> list[str]:
     """What `history` loses. `stored` is newest first."""
-    from onnx_light.records.wording import counted, printable, some_of
+    from onnx_light.records.wording import counted, some_of
 
     measured = [run for run in stored if run.counts]
     lost = [run for run in measured if run.run_id in doomed]
@@ -117,19 +118,15 @@ def _cost(doomed: list[str], stored: "list[RunSummary]") -> list[str]:
     ]
     gone = {cpu for run in lost for cpu in run.cpus} - {cpu for run in kept for cpu in run.cpus}
     if gone and kept:
-        lines.append(printable(f"No run is left on {some_of(sorted(gone))}."))
+        lines.append(f"No run is left on {some_of(sorted(gone))}.")
     return lines
 
 
-def _table(stored: "list[RunSummary]") -> str:
-    from rich.console import Console
+def _table(stored: "list[RunSummary]") -> "Table":
     from rich.table import Column, Table
 
     from onnx_light.records.wording import counted, format_counts, printable
 
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = _PIPED_WIDTH
     folded = (Column(title, overflow="fold") for title in ("cases", "measured", "labels"))
     whole = (Column(title, no_wrap=True) for title in ("run", "state"))
     table = Table(*whole, *folded, box=None, pad_edge=False)
@@ -139,6 +136,4 @@ def _table(stored: "list[RunSummary]") -> str:
         labels = (f"{n}={v[:10] if n == 'commit' else v}" for n, v in run.labels.items())
         cells = (" ".join(filter(None, cases)), format_counts(run.counts), " ".join(labels))
         table.add_row(run.run_id, run.state, *map(printable, cells))
-    with console.capture() as capture:
-        console.print(table)
-    return "\n".join(line.rstrip() for line in capture.get().splitlines())
+    return table

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from onnx_light.cli.console import print_json, print_text
+from onnx_light.cli.console import print_blocks, print_json, print_rich
 from onnx_light.cli.options import Json
 
 __all__ = ["runtimes"]
@@ -41,9 +41,10 @@ def runtimes(
     if as_json:
         print_json(listed)
         return
-    absent = [] if names else [name for name in BUILT_IN if name not in installed]
-    notes = [f"{n} is not installed: run `{install_command(parse_runtime(n))}`." for n in absent]
-    print_text("\n\n".join([*map(_text, listed), *notes]))
+    for runtime in listed:
+        _print_runtime(runtime)
+    for name in () if names else (name for name in BUILT_IN if name not in installed):
+        print_blocks(f"{name} is not installed: run `{install_command(parse_runtime(name))}`.")
 
 
 def _option(declared: Any) -> dict[str, Any]:
@@ -52,11 +53,18 @@ def _option(declared: Any) -> dict[str, Any]:
     return {"default": declared, "choices": None}
 
 
-def _text(runtime: dict[str, Any]) -> str:
-    lines = [f"{runtime['name']} {runtime['version'] or ''}".strip()]
-    width = max(map(len, runtime["options"]), default=0)
+def _print_runtime(runtime: dict[str, Any]) -> None:
+    from rich.padding import Padding
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from onnx_light.records.wording import printable
+
+    table = Table.grid(Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
     for name, option in runtime["options"].items():
         first = "unset" if option["default"] is None else option["default"]
         others = option["choices"][1:] if option["choices"] else ["any value"]
-        lines.append(f"  {name:{width}}  {', '.join(map(str, [f'{first} (default)', *others]))}")
-    return "\n".join(lines)
+        values = ", ".join(map(str, [f"{first} (default)", *others]))
+        table.add_row(printable(name), printable(values))
+    title = printable(f"{runtime['name']} {runtime['version'] or ''}")
+    print_rich(Text(title, style="bold"), Padding.indent(table, 2))

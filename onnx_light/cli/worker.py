@@ -51,7 +51,7 @@ def worker(
             min=0,
             metavar="N",
             help="Retire a pool process after so many tasks; 0 keeps it. "
-            "Each measurement has a fresh process either way.",
+            "Cases never share a process either way.",
             rich_help_panel=_SLOTS,
         ),
     ] = 0,

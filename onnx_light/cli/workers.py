@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnx_light.cli.console import print_json, print_text, print_warnings
+from onnx_light.cli.console import print_json, print_rich, print_text, print_warnings
 from onnx_light.cli.options import Broker, Json, require_broker
 from onnx_light.records.wording import printable
 
@@ -46,14 +46,11 @@ def workers(broker: Broker = None, as_json: Json = False) -> None:
 
 
 def _print_tables(rows: list[dict[str, Any]]) -> None:
-    from rich.console import Console
     from rich.table import Column, Table
+    from rich.text import Text
 
     from onnx_light.machine.topology import format_core_list
 
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 100
     for cpu_id in dict.fromkeys(row["cpu_id"] for row in rows):
         headers = ("worker", "cores", "busy", "plug-ins", "runtimes")
         table = Table(*(Column(each, overflow="fold") for each in headers), box=None)
@@ -67,5 +64,4 @@ def _print_tables(rows: list[dict[str, Any]]) -> None:
                 "allowed" if row["allow_plugins"] else "no",
                 "\n".join(map(printable, runtimes)),
             )
-        console.print(printable(cpu_id), style="bold")
-        console.print(table)
+        print_rich(Text(printable(cpu_id), style="bold"), table)

@@ -80,6 +80,8 @@ class Comparison(Struct, kw_only=True):
     # The rounds were measured back to back, so the machine's drift cancels.
     paired: bool = False
     geometric_mean: float | None = None
+    # As wide as if all cases erred together, which on one machine they may.
+    interval: tuple[float, float] | None = None
     counts: dict[str, int] = {}
     # The largest changes first.
     cases: list[CaseChange] = []

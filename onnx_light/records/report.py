@@ -122,6 +122,15 @@ class Row(Struct, kw_only=True):
     # How many nodes ran on a plug-in; null without one.
     plugin_nodes: int | None = None
 
+    @property
+    def family(self) -> str:
+        """The name that all points of a case share."""
+        return self.base_name or self.name
+
+    @property
+    def is_timed(self) -> bool:
+        return self.status == "completed" and min(self.round_seconds, default=0) > 0
+
 
 class RuntimeInfo(Struct, frozen=True, kw_only=True):
     """A runtime as the measuring machine saw it."""
@@ -246,6 +255,7 @@ class PeerSummary(Struct, kw_only=True):
     counts: dict[str, int] = {}
     # Of the geometric mean.
     interval: Interval | None = None
+    worst_interval: Interval | None = None
 
 
 class Report(Struct, kw_only=True):

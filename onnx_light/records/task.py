@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct, structs
 
+from onnx_light.records.cpu import runtime_key
 from onnx_light.records.farm import Attachment, Digest
 from onnx_light.records.profile import Peak, Step
 
@@ -143,9 +144,7 @@ class Runtime(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def requirement(self) -> str | None:
         """What must be installed, as workers list it. A user's adapter comes with the task."""
-        if self.source is not None:
-            return None
-        return f"{self.name}@{self.environment}" if self.environment else self.name
+        return None if self.source is not None else runtime_key(self.name, self.environment)
 
 
 NATIVE_RUNTIME = Runtime(label=NATIVE, name=NATIVE)

@@ -10,6 +10,7 @@ __all__ = [
     "format_bytes",
     "format_change",
     "format_counts",
+    "format_estimate",
     "format_interval",
     "format_parameters",
     "format_quantity",
@@ -70,6 +71,11 @@ def format_interval(interval: tuple[float, float] | None) -> str:
     if interval is None or interval == (1, 1):
         return ""
     return f"{_ratio(interval[0])}–{_ratio(interval[1])}"
+
+
+def format_estimate(ratio: float | None, interval: tuple[float, float] | None) -> str:
+    span = format_interval(interval)
+    return format_ratio(ratio) + (f" ({span})" if span and ratio else "")
 
 
 def format_change(ratio: float) -> str:

@@ -9,6 +9,7 @@ from onnx_light.records.report import PeerSummary, Report, Row, Winner
 from onnx_light.records.wording import (
     counted,
     format_counts,
+    format_estimate,
     format_interval,
     format_quantity,
     format_ratio,
@@ -80,17 +81,17 @@ def checks(report: Report) -> list[str]:
             f"{some_of(PurePath(file).name for file in plugins.files)}."
             + (vetted if plugins.vetted_cases and not report.exit_code else "")
         )
-    if by_node := [row.base_name or row.name for row in ours if checked_by_node(row)]:
+    if by_node := [row.family for row in ours if checked_by_node(row)]:
         sentences.append(
             f"Also checked node by node against onnxruntime, since rounding alone moves the "
             f"outputs: {some_of(by_node)}."
         )
-    if unchecked := list(dict.fromkeys(r.base_name or r.name for r in ours if r.verified is None)):
+    if unchecked := list(dict.fromkeys(r.family for r in ours if r.verified is None)):
         alone = len(report.runtimes) < 2
         sentences.append(
             Caution(
-                f"Not checked, with nothing to compare with: the outputs of {some_of(unchecked)}."
-                + (" Add --against with another runtime." if alone else "")
+                f"Not checked: the outputs of {some_of(unchecked)}."
+                + (" Without expected outputs, add --against another runtime." if alone else "")
             )
         )
     if peers := [row for row in report.cases if row.runtime != report.subject]:
@@ -118,7 +119,7 @@ def _findings(report: Report) -> list[Block]:
         pivot = make_pivot(report)
         blocks += _fastest(report.winners, pivot) if report.winners else []
         if len(report.peers) == 1 and len(pivot.lines) > 1:
-            blocks += [_over_peer(p) for p in report.peers if p.geometric_mean]
+            blocks += [_over_peer(p, report.subject) for p in report.peers if p.geometric_mean]
         if not blocks and len(pivot.axes.cases) == 1:
             blocks += _speed(report, pivot)
     return blocks + profile_answer(report)
@@ -158,12 +159,11 @@ def _fastest(winners: Sequence[Winner], pivot: Pivot) -> list[Block]:
     return [f"{first} is the fastest {tally}, beyond noise{remainder}."]
 
 
-def _over_peer(peer: PeerSummary) -> str:
-    span = f" (95% range {format_interval(peer.interval)})" if peer.interval else ""
+def _over_peer(peer: PeerSummary, subject: str) -> str:
     return (
-        f"Speedup over {peer.runtime}: geometric mean "
-        f"{format_ratio(peer.geometric_mean)}{span} of {counted(peer.cases, 'case')}, "
-        f"worst {format_ratio(peer.worst)} ({peer.worst_case})."
+        f"Speedup of {subject} over {peer.runtime}: geometric mean "
+        f"{format_estimate(peer.geometric_mean, peer.interval)} of {counted(peer.cases, 'case')}, "
+        f"worst {format_estimate(peer.worst, peer.worst_interval)} in {peer.worst_case}."
     )
 
 

@@ -63,7 +63,7 @@ def _descriptor_names(cpus: Sequence[CpuDescriptor]) -> dict[str, str]:
 class Axes:
     def __init__(self, report: Report) -> None:
         rows = report.cases
-        by_base = grouped(rows, lambda row: row.base_name or row.name)
+        by_base = grouped(rows, lambda row: row.family)
         swept = (name for of_case in by_base.values() for name in _varying_dims(of_case))
         self.dims = list(dict.fromkeys(swept))
         first = rows[0].dims if rows else {}
@@ -82,7 +82,7 @@ class Axes:
         self._positions = {cpu.id: n for n, cpu in enumerate(self.cpus)}
 
     def case(self, row: Row) -> str:
-        return (row.base_name or row.name) if self.dims else row.name
+        return row.family if self.dims else row.name
 
     def order(self, row: Row) -> tuple[int, ...]:
         """Dimensions sort as numbers."""
@@ -90,16 +90,16 @@ class Axes:
         place = self._positions.get(row.cpu_id, 0)
         return self.cases[self.case(row)], place, *sizes, row.set_index, self.runtimes[row.runtime]
 
-    def keys(self, rows: Sequence[Row], across: Among | None = None) -> list[Key]:
-        """What differs among these rows, but for what a table lays `across` its columns."""
+    def keys(self, rows: Sequence[Row], *across: Among) -> list[Key]:
+        """What differs among these rows, but for what a table lays `across`, or always has."""
         keys = []
-        if across != "descriptor" and len({row.cpu_id for row in rows}) > 1:
+        if "descriptor" not in across and len({row.cpu_id for row in rows}) > 1:
             keys.append(self._descriptor_key())
         used = {name for row in rows for name in row.dims}
         keys += [_dim_key(name) for name in self.dims if name in used]
-        if across != "model" and (len(self.cases) > 1 or not keys):
+        if "model" not in across and (len(self.cases) > 1 or not keys):
             keys.insert(0, Key("case", self.case))
-        if across != "runtime" and len({row.runtime for row in rows}) > 1:
+        if "runtime" not in across and len({row.runtime for row in rows}) > 1:
             keys.append(Key("runtime", attrgetter("runtime")))
         return keys
 

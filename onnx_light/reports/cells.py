@@ -6,6 +6,7 @@ from onnx_light.records.report import Interval, Row
 from onnx_light.records.wording import (
     MISSING,
     format_bytes,
+    format_estimate,
     format_interval,
     format_quantity,
     format_seconds,
@@ -53,8 +54,8 @@ def interval_cell(interval: Interval | None) -> str:
 
 
 def ranged_speedup_cell(speedup: float | None, interval: Interval | None) -> str:
-    cell, span = speedup_cell(speedup, interval), format_interval(interval)
-    return Figure(f"{cell} ({span})", speedup, tone_of(cell)) if speedup and span else cell
+    text, tone = format_estimate(speedup, interval), tone_of(speedup_cell(speedup, interval))
+    return text if speedup is None else Figure(text, speedup, tone)
 
 
 def latency_cell(row: Row | None) -> str:

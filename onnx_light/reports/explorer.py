@@ -7,9 +7,14 @@ from typing import Any, NamedTuple
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report, Row
-from onnx_light.records.wording import format_bytes, format_parameters, format_shapes, printable
+from onnx_light.records.wording import (
+    format_bytes,
+    format_estimate,
+    format_parameters,
+    format_shapes,
+    printable,
+)
 from onnx_light.reports.axes import Axes
-from onnx_light.reports.cells import ranged_speedup_cell
 from onnx_light.reports.pivot import RATES
 from onnx_light.reports.views import set_values
 
@@ -64,7 +69,7 @@ def _process(row: Row) -> str | None:
 
 def _over_peers(row: Row) -> str:
     return "\n".join(
-        f"{peer}: {ranged_speedup_cell(speedup, row.speedups_vs_peers_intervals.get(peer))}"
+        f"{peer}: {format_estimate(speedup, row.speedups_vs_peers_intervals.get(peer))}"
         for peer, speedup in row.speedups_vs_peers.items()
     )
 
@@ -77,7 +82,7 @@ def _check(row: Row) -> str:
 def report_table(report: Report) -> dict[str, object]:
     axes = Axes(report)
     rows = sorted(report.cases, key=axes.order)
-    keys = [key for key in axes.keys(rows) if key.title != "case"]
+    keys = axes.keys(rows, "model")
     most = min(_MOST_SAMPLES_PER_ROW, max(10, _SAMPLES_PER_PAGE // max(len(rows), 1)))
     fields = [
         _Field("case", "name", axes.case),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from onnx_light.analysis.overall import descriptor_speedup
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Interval, PeerSummary, Report, Row
 from onnx_light.records.wording import format_interval, format_ratio, format_seconds
@@ -14,7 +15,6 @@ from onnx_light.reports.plots import series_colour
 from onnx_light.reports.views import (
     across_descriptors,
     compared_seconds,
-    is_timed,
     on_descriptor,
     subject_rows,
 )
@@ -142,18 +142,15 @@ def peer_forest(report: Report, peer: PeerSummary) -> Forest:
 
 
 def descriptor_forest(report: Report) -> Forest:
-    colours = {at: series_colour(at - 1) for at in range(1, len(report.cpus))}
-    strips = (
-        Strip(line.name, [Mark(x, None, colours[at]) for at in colours if (x := line.speedup(at))])
-        for line in across_descriptors(report)
-        if line.label == "default"
-    )
-    return Forest(
-        "Descriptors side by side",
-        f"Speedup over {report.cpus[0].id}, case by case.",
-        _ascending(strips),
-        [(colour, report.cpus[at].id) for at, colour in colours.items()],
-    )
+    first, *others = (cpu.id for cpu in report.cpus)
+    legend = [(series_colour(number), cpu_id) for number, cpu_id in enumerate(others)]
+
+    def strip(rows: list[Row]) -> Strip:
+        ratios = ((descriptor_speedup(rows, cpu_id, first), colour) for colour, cpu_id in legend)
+        return Strip(rows[0].name, [Mark(*ratio, colour) for ratio, colour in ratios if ratio])
+
+    strips = _ascending(map(strip, across_descriptors(report)))
+    return Forest("Descriptors side by side", f"Speedup over {first}, by case.", strips, legend)
 
 
 def comparison_forest(comparison: Comparison) -> Forest:
@@ -194,7 +191,7 @@ def latency_bars(pivot: Pivot) -> Bars:
     longest = max(compared_seconds(row) or 0.0 for row in rows.values())
     bars = []
     for number, (contender, name) in enumerate(pivot.contenders.items()):
-        if (row := rows.get(contender)) and is_timed(row) and (seconds := compared_seconds(row)):
+        if (row := rows.get(contender)) and row.is_timed and (seconds := compared_seconds(row)):
             text = format_seconds(seconds)
             part = Part(100 * seconds / longest, series_colour(number), text)
             bars.append(Bar(name, text, [part]))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from onnx_light.analysis.intervals import estimate_ratio
-from onnx_light.analysis.overall import overall_speedup
+from onnx_light.analysis.overall import descriptor_speedup
 from onnx_light.analysis.winners import contender
 from onnx_light.records.report import Interval, Report, Row
 from onnx_light.records.wording import (
@@ -15,7 +15,7 @@ from onnx_light.reports.axes import Axes, free_dims
 from onnx_light.reports.facets import MOST_PICTURES, facet_title, sweeps
 from onnx_light.reports.pivot import Line, Pivot, Rate, main_rate
 from onnx_light.reports.plots import Dot, Plot, Plots, Scale, Series, series_colour
-from onnx_light.reports.views import best_sets, grouped, is_timed, set_label, subject_rows
+from onnx_light.reports.views import best_sets, grouped, set_label, subject_rows
 
 __all__ = ["axis_curves", "set_curves", "thread_scaling"]
 
@@ -61,7 +61,7 @@ def _speed_dot(row: Row, axis: str, rate: Rate | None) -> Dot:
 def _speed_plots(pivot: Pivot, lines: list[Line], dims: list[str]) -> list[Plots]:
     """A curve for each contender, or if there is only one, for each value of another dimension."""
     among, (*others, axis) = pivot.among, dims
-    rows = [row for line in lines for row in line.rows.values() if is_timed(row)]
+    rows = [row for line in lines for row in line.rows.values() if row.is_timed]
     rate = main_rate(rows)
     rate = rate if rate and all(map(rate.of, rows)) else None
     values = {row.dims[others[-1]] for row in rows} if others else ()
@@ -182,10 +182,9 @@ def thread_scaling(pivot: Pivot) -> list[Plots]:
         ideal = [Dot(cpu.threads, cpu.threads / cpus[0].threads) for cpu in cpus]
         series = [Series("ideal", "faint", ideal, "guide")]
         for number, (label, curve) in enumerate(curves.items()):
-            by_cpu = grouped(curve, lambda row: row.cpu_id)
             dots = [Dot(cpus[0].threads, 1.0)]
             for cpu in cpus[1:]:
-                if gain := overall_speedup(by_cpu.get(cpu.id, []), by_cpu.get(cpus[0].id, [])):
+                if gain := descriptor_speedup(curve, cpu.id, cpus[0].id):
                     dots.append(Dot(cpu.threads, *gain, f"{label}: {format_ratio(gain.value)}"))
             series.append(Series(label, series_colour(number), dots))
         groups[f"{model}, {isa}"] = series

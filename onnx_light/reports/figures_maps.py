@@ -14,7 +14,7 @@ from onnx_light.records.wording import (
 from onnx_light.reports.facets import MOST_PICTURES, facet_title, sweeps
 from onnx_light.reports.pivot import Line, Pivot, main_rate
 from onnx_light.reports.plots import series_colour
-from onnx_light.reports.views import grouped, is_timed
+from onnx_light.reports.views import grouped
 
 __all__ = ["Maps", "axis_maps"]
 
@@ -54,7 +54,7 @@ def _winner_tile(line: Line, pivot: Pivot) -> Tile:
 
 
 def _speed_tiles(lines: list[Line]) -> Callable[[Line], Tile]:
-    rows = [line.point for line in lines if is_timed(line.point)]
+    rows = [line.point for line in lines if line.point.is_timed]
     rate = main_rate(rows)
 
     def level(row: Row) -> float:
@@ -63,7 +63,7 @@ def _speed_tiles(lines: list[Line]) -> Callable[[Line], Tile]:
     low, high = min(map(level, rows), default=0), max(map(level, rows), default=0)
 
     def tile(line: Line) -> Tile:
-        if not is_timed(row := line.point):
+        if not (row := line.point).is_timed:
             return Tile("", row.status, row.name)
         latency, depth = (
             format_seconds(row.median_seconds),

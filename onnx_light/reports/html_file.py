@@ -128,6 +128,7 @@ def render_page(
     package: str | None, template: str, script: str, path: Path, *, data: object, **context: object
 ) -> None:
     """Fill a template of the package's `page` folder, which may import those of ours."""
+    script = f"{_asset('common.js')}{script}"
     loaders = [jinja2.PackageLoader(name, "page") for name in (package, __package__) if name]
     page = _template(jinja2.ChoiceLoader(loaders), template).generate(
         **context,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-__all__ = ["encode_report", "json_chunks", "write_json"]
+__all__ = ["json_chunks", "write_json"]
 
 
 def json_chunks(record: msgspec.Struct) -> Iterator[bytes]:
@@ -22,10 +22,6 @@ def json_chunks(record: msgspec.Struct) -> Iterator[bytes]:
         else:
             yield msgspec.json.format(msgspec.json.encode(value), indent=2).replace(b"\n", b"\n  ")
     yield b"\n}\n"
-
-
-def encode_report(record: msgspec.Struct) -> bytes:
-    return b"".join(json_chunks(record))
 
 
 def write_json(record: msgspec.Struct, path: Path) -> None:

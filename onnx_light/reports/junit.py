@@ -8,13 +8,13 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 from onnx_light.analysis.profiles import by_operator
 from onnx_light.errors import ExitCode
 from onnx_light.records.comparison import CaseChange, Comparison
-from onnx_light.records.report import Interval, Report, Row, Winner
+from onnx_light.records.report import Report, Row, Winner
 from onnx_light.records.wording import (
     format_change,
+    format_estimate,
     format_interval,
     format_parameters,
     format_quantity,
-    format_ratio,
     format_seconds,
     printable,
 )
@@ -58,14 +58,9 @@ def _row_outcome(row: Row, report: Report) -> _Outcome | None:
     return _Outcome("skipped", row.status, message)
 
 
-def _ranged(ratio: float | None, interval: Interval | None) -> str:
-    span = format_interval(interval)
-    return format_ratio(ratio) + (f" ({span})" if span else "") if ratio else ""
-
-
 def _lead(winner: Winner) -> str:
     noise = {True: "beyond noise", False: "within noise", None: "in a single round"}
-    lead = _ranged(winner.lead, winner.interval)
+    lead = format_estimate(winner.lead, winner.interval)
     return f"{lead} the speed of {winner.runner_up}, {noise[winner.beyond_noise]}"
 
 
@@ -77,9 +72,11 @@ def _row_output(row: Row, winner: Winner | None) -> str:
         "p99": row.p99_seconds and format_seconds(row.p99_seconds),
         **{rate.unit: rate.of(row) and format_quantity(rate.of(row)) for rate in RATES},
         "checked against": row.verified_against,
-        "speedup": _ranged(row.speedup, row.speedup_interval if row.set_index else None),
+        "speedup": row.speedup and format_estimate(row.speedup, row.speedup_interval),
         **{
-            f"speedup over {peer}": _ranged(ratio, row.speedups_vs_peers_intervals.get(peer))
+            f"speedup over {peer}": format_estimate(
+                ratio, row.speedups_vs_peers_intervals.get(peer)
+            )
             for peer, ratio in row.speedups_vs_peers.items()
         },
         "fastest": winner and _lead(winner),

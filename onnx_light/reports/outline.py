@@ -69,9 +69,7 @@ def warning_sections(report: Report) -> list[Section]:
         general += report.build_comparison.warnings
     items = [Item(warning) for warning in dict.fromkeys(general)]
     items += [
-        Item(
-            warning, f"{counted(len(rows), 'row')}: {some_of(r.base_name or r.name for r in rows)}"
-        )
+        Item(warning, f"{counted(len(rows), 'row')}: {some_of(r.family for r in rows)}")
         for warning, rows in warning_groups(report)
     ]
     return [Section(Caution("Warnings"), [Listing(items)])] if items else []
@@ -92,12 +90,12 @@ def _failure(rows: list[Row], report: Report) -> Item:
 def failure_sections(report: Report) -> list[Section]:
     troubled = grouped(
         (row for row in report.cases if row.status in _NOT_MEASURED),
-        lambda row: (row.runtime == report.subject, _NOT_MEASURED.index(row.status)),
+        lambda row: (row.runtime == report.subject, _NOT_MEASURED.index(row.status), row.runtime),
     )
     sections = []
-    for (ours, _), rows in sorted(troubled.items()):
+    for (ours, _, runtime), rows in sorted(troubled.items()):
         first, grave = rows[0], any(fails_run(row, report) for row in rows)
-        whose = "" if ours else f" of {first.runtime}"
+        whose = "" if ours else f" of {runtime}"
         title = f"{counted(len(rows), 'row')}{whose} with status={first.status}"
         alike = grouped(rows, lambda row: (row.name, row.error)).values()
         sections.append(

@@ -72,17 +72,18 @@ def comparison_verdict(comparison: Comparison) -> list[Block]:
     blocks: list[Block] = [Caution("No case could be compared.")]
     if comparison.geometric_mean is not None:
         ours = sum(case.peer is None for case in comparison.cases)
+        span = comparison.interval and f", 95% range {format_interval(comparison.interval)}"
         blocks = [
             f"{b} takes {format_ratio(comparison.geometric_mean)} the time of {a} "
-            f"({format_change(comparison.geometric_mean)}; geometric mean of "
+            f"({format_change(comparison.geometric_mean)}{span or ''}; geometric mean of "
             f"{counted(ours, 'case')}): {format_counts(comparison.counts)}."
         ]
     for case in [c for c in comparison.cases if c.steps and c.verdict in ("faster", "slower")][:1]:
         if steps := steps_behind(case):
             blocks.append(f"What made {comparison.title_of(case)} {case.verdict}: {steps}.")
-    peers = Counter(case.verdict for case in comparison.cases if case.peer)
+    peers = Counter(str(case.verdict) for case in comparison.cases if case.peer)
     if peers:
-        blocks.append(f"The peers' cases: {format_counts(dict(peers.items()))}.")
+        blocks.append(f"The peers' cases: {format_counts(peers)}.")
     return blocks if comparison.threshold_percent is None else [_gate(comparison), *blocks]
 
 

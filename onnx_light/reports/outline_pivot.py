@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from onnx_light.analysis.overall import overall_speedup
+from onnx_light.analysis.overall import descriptor_speedup
 from onnx_light.records.report import PeerSummary, Report, Row, Winner
 from onnx_light.records.wording import MISSING, format_counts, format_ratio
 from onnx_light.reports.axes import Key
@@ -14,7 +14,6 @@ from onnx_light.reports.blocks import (
     Figure,
     Section,
     Table,
-    speedup_cell,
     tabulate,
 )
 from onnx_light.reports.cells import (
@@ -26,7 +25,7 @@ from onnx_light.reports.cells import (
     seconds_cell,
 )
 from onnx_light.reports.pivot import Line, Pivot, Rate, main_rate
-from onnx_light.reports.views import compared_seconds, grouped, is_timed
+from onnx_light.reports.views import compared_seconds, grouped
 
 __all__ = ["descriptor_sections", "peer_sections", "pivot_rate", "pivot_sections"]
 
@@ -45,7 +44,7 @@ def _key_column(key: Key) -> Column[Line]:
 def _latency_column(contender: str, title: str) -> Column[Line]:
     def cell(line: Line) -> str:
         wins = line.winner and line.winner.beyond_noise and line.winner.fastest == contender
-        if (row := line.rows.get(contender)) and is_timed(row):
+        if (row := line.rows.get(contender)) and row.is_timed:
             return seconds_cell(compared_seconds(row), "good" if wins else "")
         return latency_cell(row)
 
@@ -132,7 +131,7 @@ def peer_sections(report: Report, pivot: Pivot) -> list[Section]:
         Column("points", lambda p: count_cell(p.cases)),
     ]
     if len(pivot.lines) > len(descriptors):
-        columns.append(Column("worst", lambda p: speedup_cell(p.worst)))
+        columns.append(Column("worst", lambda p: ranged_speedup_cell(p.worst, p.worst_interval)))
     columns.append(Column("its rows", lambda p: Faint(format_counts(p.counts)), numeric=False))
     order = list(descriptors)
     peers = sorted(
@@ -149,8 +148,7 @@ def descriptor_sections(pivot: Pivot) -> list[Section]:
         return []
 
     def speedup(rows: list[Row], cpu_id: str) -> str:
-        by_cpu = grouped(rows, lambda row: row.cpu_id)
-        ratio = overall_speedup(by_cpu.get(cpu_id, []), by_cpu.get(first, []))
+        ratio = descriptor_speedup(rows, cpu_id, first)
         return ranged_speedup_cell(*ratio) if ratio else MISSING
 
     table = Table(

@@ -75,7 +75,7 @@ def profiled_cases(report: Report) -> list[Profiled]:
     groups = grouped(rows, lambda row: (row.name, row.cpu_id)).values()
     points = [Profiled(first, peers) for first, *peers in groups]
     points = sorted((point for point in points if point.seconds), key=lambda p: -p.seconds)
-    by_case = grouped(points, lambda point: point.row.base_name or point.row.name).values()
+    by_case = grouped(points, lambda point: point.row.family).values()
     return [of_case[0] for of_case in by_case] + [p for of_case in by_case for p in of_case[1:]]
 
 
@@ -242,7 +242,7 @@ def profile_section(report: Report, point: Profiled, *, whole: bool = False) -> 
 
 def profile_sections(report: Report) -> list[Section]:
     points = profiled_cases(report)
-    cases = len({point.row.base_name or point.row.name for point in points})
+    cases = len({point.row.family for point in points})
     sections = [profile_section(report, point) for point in points[: min(cases, _MOST_CASES)]]
     if more := len(points) - len(sections):
         sections[-1].blocks.append(Faint(f"XLSX, JSON and --trace have {more:,} more profiled."))

@@ -11,9 +11,7 @@ from onnx_light.records.report import (
 from onnx_light.records.wording import (
     MISSING,
     counted,
-    format_interval,
     format_parameters,
-    format_ratio,
     some_of,
 )
 from onnx_light.reports.axes import Axes, Key
@@ -168,30 +166,18 @@ def tuning_sections(report: Report, axes: Axes) -> list[Section]:
     return [tuning_section(report, cpu_id, axes) for cpu_id in report.tuning_by_cpu]
 
 
-def _evidence(tuning: TuningComparison) -> list[str]:
-    """The confirmed figure, unless the advice already quotes it."""
-    confirmed = tuning.confirmation
-    if not (confirmed and confirmed.speedup) or format_ratio(confirmed.speedup) in tuning.advice:
-        return []
-    text = f"Measured again against the default: {format_ratio(confirmed.speedup)}"
-    if confirmed.interval:
-        text += f", 95% range {format_interval(confirmed.interval)}"
-    return [f"{text}."]
-
-
-def tuning_verdict(tuning: TuningComparison, where: str = "") -> list[str]:
-    """The winner with its verdict, then what the verdict rests on."""
+def tuning_verdict(tuning: TuningComparison, where: str = "") -> str:
     if tuning.selected_parameters is None:
-        return [Bad(f"No set could be selected{where}.")]
+        return Bad(f"No set could be selected{where}.")
     text = f"Selected {format_parameters(tuning.selected_parameters)}{where}"
     if tuning.verdict is None:
-        return [Caution(f"{text}: not confirmed.")]
+        return Caution(f"{text}: not confirmed.")
     if tuning.verdict == "baseline":
-        return [f"{text}: the baseline."]
+        return f"{text}: the baseline."
     text += f": {tuning.verdict}"
     if tuning.confirmation and tuning.confirmation.rounds:
         text += f" in {counted(tuning.confirmation.rounds, 'paired round')}"
-    return [_VERDICT_TONES[tuning.verdict](f"{text}."), *_evidence(tuning)]
+    return _VERDICT_TONES[tuning.verdict](f"{text}.")
 
 
 def _along_axes(tuning: TuningComparison) -> list[str]:
@@ -204,10 +190,7 @@ def _along_axes(tuning: TuningComparison) -> list[str]:
 def tuning_verdicts(report: Report) -> list[Block]:
     blocks: list[Block] = []
     for cpu_id, tuning in report.tuning_by_cpu.items():
-        blocks += tuning_verdict(tuning, on_descriptor(report, cpu_id))
-        note = tuning.confirmation.note if tuning.confirmation else None
-        if note and note not in tuning.advice:
-            blocks.append(Faint(f"{note[0].upper()}{note[1:].rstrip('.')}."))
+        blocks.append(tuning_verdict(tuning, on_descriptor(report, cpu_id)))
         if tuning.advice:
             blocks.append(tuning.advice)
         if tuning.persist_command:

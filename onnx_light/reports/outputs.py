@@ -4,7 +4,7 @@ import os
 import pkgutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,12 +15,12 @@ __all__ = ["Output", "check_outputs", "names_run", "outputs_of", "write_outputs"
 
 # By name, so that a run loads only the libraries of the formats it writes.
 _WRITERS = {
-    ".csv": "csv_file:write_csv",
-    ".xlsx": "xlsx:write_xlsx",
-    ".json": "json_file:write_json",
-    ".html": "html_file:write_html",
-    ".md": "markdown:write_markdown",
-    ".xml": "junit:write_junit",
+    ".csv": "reports.csv_file:write_csv",
+    ".xlsx": "reports.xlsx:write_xlsx",
+    ".json": "reports.json_file:write_json",
+    ".html": "reports.html_file:write_html",
+    ".md": "reports.markdown:write_markdown",
+    ".xml": "reports.junit:write_junit",
 }
 
 
@@ -41,21 +41,25 @@ class Output(NamedTuple):
 
 
 def _writer(name: str) -> Callable[[Any, Path], None]:
-    return lambda record, path: pkgutil.resolve_name(f"{__package__}.{name}")(record, path)
+    return lambda record, path: pkgutil.resolve_name(f"onnx_light.{name}")(record, path)
 
 
-def _report_output(path: Path) -> Output:
-    if name := _WRITERS.get(path.suffix.lower()):
+def _output(path: Path, writers: Mapping[str, str]) -> Output:
+    if name := writers.get(path.suffix.lower()):
         return Output(path, _writer(name))
     cause = f"unknown extension {path.suffix}" if path.suffix else "it has no extension"
-    raise UsageError(f"Cannot write {path}: {cause}. Use one of {', '.join(_WRITERS)} (JUnit).")
+    raise UsageError(f"Cannot write {path}: {cause}. Use one of {', '.join(writers)}.")
 
 
-def outputs_of(paths: Iterable[Path | str] | None, trace: Path | str | None = None) -> list[Output]:
+def outputs_of(
+    paths: Iterable[Path | str] | None,
+    trace: Path | str | None = None,
+    writers: Mapping[str, str] = _WRITERS,
+) -> list[Output]:
     """Each report in the format that its extension names, and the trace."""
-    outputs = [_report_output(Path(path)) for path in paths or ()]
+    outputs = [_output(Path(path), writers) for path in paths or ()]
     if trace is not None:
-        outputs.append(Output(Path(trace), _writer("trace:write_trace"), "--trace"))
+        outputs.append(Output(Path(trace), _writer("reports.trace:write_trace"), "--trace"))
     return outputs
 
 
@@ -89,7 +93,7 @@ def check_outputs(outputs: Sequence[Output], inputs: Iterable[Path | str] = ()) 
 
 
 def write_report(record: object, path: Path | str) -> None:
-    _report_output(Path(path)).save(record)
+    _output(Path(path), _WRITERS).save(record)
 
 
 def write_outputs(record: object, outputs: Iterable[Output]) -> dict[Output, str]:

@@ -46,7 +46,7 @@ def _summary_rows(report: Report) -> Iterator[list[object]]:
     tunings = [report.tuning_by_cpu.get(cpu.id) for cpu in report.cpus]
     yield ["result", headline(report)]
     if any(tunings):
-        yield ["winner", *(tuning and " ".join(tuning_verdict(tuning)) for tuning in tunings)]
+        yield ["winner", *(tuning and tuning_verdict(tuning) for tuning in tunings)]
     if report.build_comparison:
         yield from _numbered("builds", comparison_verdict(report.build_comparison))
     yield from _numbered("problem", report.problems)

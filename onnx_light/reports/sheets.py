@@ -1,9 +1,10 @@
 """The tables of cases, sets and peers that only a workbook has."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from onnx_light.analysis.overall import descriptor_speedup
 from onnx_light.records.report import (
     BestAlong,
     BestRange,
@@ -18,7 +19,6 @@ from onnx_light.reports.columns import SET_METRICS, WINNER_COLUMNS, fields_of
 from onnx_light.reports.grid import Field, Grid, Unit, Value, make_grid
 from onnx_light.reports.pivot import RATES, Line, Pivot, Rate
 from onnx_light.reports.views import (
-    DescriptorLine,
     across_descriptors,
     compared_seconds,
     grouped,
@@ -91,7 +91,7 @@ def pivot_grid(pivot: Pivot) -> Grid:
 def result_grid(report: Report, axes: Axes) -> Grid:
     """Every row, with what names it first and then only what a reader asks of it."""
     rows = sorted(report.cases, key=axes.order)
-    keys = [key for key in axes.keys(rows, "runtime") if key.title != "case"]
+    keys = axes.keys(rows, "model", "runtime")
     fields = [Field("case", axes.case), Field[Row]("runtime", attrgetter("runtime"))]
     fields += [Field(key.title, key.value) for key in keys]
     if report.tuning_by_cpu:
@@ -185,15 +185,24 @@ def stretch_grid(report: Report) -> Grid:
 def descriptor_grid(report: Report) -> Grid:
     """Case × descriptor: the baseline's latency, then each speedup over the first descriptor."""
 
-    def columns(at: int, cpu_id: str) -> Iterator[Field[DescriptorLine]]:
-        seconds = f"{cpu_id} (seconds)"
-        yield Field(seconds, lambda line: _figure(line.rows[at], "median_seconds"), Unit.SECONDS)
-        yield Field(f"{cpu_id} (speedup)", lambda line: line.speedup(at), Unit.SPEEDUP)
+    def latency(cpu_id: str) -> Field[list[Row]]:
+        def value(rows: list[Row]) -> Value:
+            return _figure(next((r for r in rows if r.cpu_id == cpu_id), None), "median_seconds")
 
-    pairs = [[*columns(at, cpu.id)] for at, cpu in enumerate(report.cpus)]
-    fields = [Field[DescriptorLine]("name", attrgetter("name"))]
-    fields += [pair[0] for pair in pairs] + [pair[1] for pair in pairs[1:]]
-    return make_grid([x for x in across_descriptors(report) if x.label == "default"], fields)
+        return Field(f"{cpu_id} (seconds)", value, Unit.SECONDS)
+
+    def speedup(cpu_id: str) -> list[Field[list[Row]]]:
+        def ratio(rows: list[Row]) -> tuple[float | None, Interval | None]:
+            return descriptor_speedup(rows, cpu_id, ids[0]) or (None, None)
+
+        value = Field[list[Row]](f"{cpu_id} (speedup)", lambda rows: ratio(rows)[0], Unit.SPEEDUP)
+        return [value, *_ends(f"{cpu_id} ", lambda rows: ratio(rows)[1])]
+
+    ids = [cpu.id for cpu in report.cpus]
+    speedups = [*map(speedup, ids[1:])]
+    fields = [Field[list[Row]]("name", lambda rows: rows[0].name), *map(latency, ids)]
+    fields += [value for value, *_ in speedups] + [end for _, *ends in speedups for end in ends]
+    return make_grid(across_descriptors(report), fields)
 
 
 def set_grid(report: Report) -> Grid:

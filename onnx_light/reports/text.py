@@ -1,24 +1,17 @@
 """Reports for the terminal, the answer first."""
 
-import textwrap
-from collections.abc import Iterator
+from functools import partial
 
 from onnx_light.records.comparison import Comparison
 from onnx_light.records.report import Report
-from onnx_light.records.wording import printable
 from onnx_light.reports.answer import answer
-from onnx_light.reports.blocks import Block, Command, Faint, Listing, Section, Table, tone_of
+from onnx_light.reports.blocks import Faint, Section
 from onnx_light.reports.outline import body_sections, setup_lines
 from onnx_light.reports.outline_comparison import comparison_sections, side_lines
-from onnx_light.reports.text_table import table_lines
+from onnx_light.reports.terminal import render_sections
 
-__all__ = ["render_sections", "render_text"]
+__all__ = ["render_text"]
 
-_WIDTH = 100
-
-_COLOURS = {"good": "32", "bad": "31", "caution": "33", "faint": "2"}
-_BOLD = "1"
-_INDENT = "  "
 _SCREEN_LINES = 50
 
 
@@ -30,69 +23,9 @@ def render_text(
         facts[:2] = [": ".join(facts[:2])]
     else:
         facts, body = side_lines(record), comparison_sections(record)
-    blocks, page = answer(record), _Page(width, color)
-    text = page.render(Section("", blocks), Section("", [*map(Faint, facts)]), *body)
+    blocks, render = answer(record), partial(render_sections, width=width, color=color)
+    text = render(Section("", blocks), Section("", [*map(Faint, facts)]), *body)
     if text.count("\n") > _SCREEN_LINES:
         # The top has scrolled away by now.
-        text += "\n" + page.render(Section("", blocks[:1]))
+        text += "\n" + render(Section("", blocks[:1]))
     return text
-
-
-def render_sections(*sections: Section, width: int | None = None, color: bool = False) -> str:
-    """Any command's paragraphs and tables, in the look of a report."""
-    return _Page(width, color).render(*sections)
-
-
-class _Page:
-    def __init__(self, width: int | None, color: bool) -> None:
-        self.width = max(width or _WIDTH, 40)
-        self._color = color
-
-    def render(self, *sections: Section) -> str:
-        return "\n\n".join("\n".join(self._section(section)) for section in sections) + "\n"
-
-    def paint(self, text: str, tone: str, bold: bool = False) -> str:
-        if not (self._color and text and (tone or bold)):
-            return text
-        codes = ";".join(filter(None, (_BOLD if bold else "", _COLOURS.get(tone))))
-        return f"\x1b[{codes}m{text}\x1b[0m"
-
-    def paragraph(
-        self, text: str, *, first: str = "", rest: str = "", bold: bool = False
-    ) -> Iterator[str]:
-        lines = [first + printable(text)]
-        if len(lines[0]) > self.width:
-            lines = textwrap.wrap(
-                printable(text),
-                self.width,
-                initial_indent=first,
-                subsequent_indent=rest,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        return (self.paint(line, tone_of(text), bold) for line in lines)
-
-    def _section(self, section: Section) -> Iterator[str]:
-        if section.title:
-            yield from self.paragraph(section.title, bold=True)
-        tables = 0
-        for block in section.blocks:
-            tables += isinstance(block, Table)
-            yield from [""] if isinstance(block, Table) and tables > 1 else []
-            yield from self._block(block)
-
-    def _block(self, block: Block) -> Iterator[str]:
-        if isinstance(block, Table):
-            yield from table_lines(block, self)
-        elif isinstance(block, Listing):
-            for item in block.items:
-                yield from self.paragraph(item.text, first="- ", rest=_INDENT)
-                if item.detail:
-                    yield from self.paragraph(
-                        Faint(item.detail), first=_INDENT * 2, rest=_INDENT * 2
-                    )
-        elif isinstance(block, Command):
-            for line in block.split("\n"):
-                yield _INDENT + self.paint(printable(line), "", bold=True)
-        else:
-            yield from self.paragraph(block)

@@ -1,21 +1,19 @@
 """The report's rows, regrouped in the ways that several formats need."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from onnx_light.records.noise import CHECKED_BY_NODE, NOISE_SIGNS
 from onnx_light.records.report import Report, Row, SetMetrics, TuningComparison
 from onnx_light.records.task import FAILURES
 
 __all__ = [
-    "DescriptorLine",
     "across_descriptors",
     "best_sets",
     "checked_by_node",
     "compared_seconds",
     "fails_run",
     "grouped",
-    "is_timed",
     "listed_sets",
     "metrics_of",
     "on_descriptor",
@@ -52,10 +50,6 @@ def on_descriptor(report: Report, cpu_id: str) -> str:
 def compared_seconds(row: Row) -> float | None:
     """The latency. Release 0.1 set another against its peer's: that through the Python call."""
     return row.call_seconds or row.median_seconds
-
-
-def is_timed(row: Row) -> bool:
-    return row.status == "completed" and bool(row.median_seconds)
 
 
 def one_setup(row: Row) -> float | None:
@@ -141,31 +135,7 @@ def set_label(row: Row) -> str:
     return set_values(row) if row.set_index else "default"
 
 
-class DescriptorLine(NamedTuple):
-    """One case under one set, with its row on each of the report's descriptors."""
-
-    name: str
-    label: str
-    rows: list[Row | None]
-
-    def latency(self, position: int) -> float | None:
-        row = self.rows[position]
-        return row.median_seconds if row and row.status == "completed" else None
-
-    def same_data(self, position: int) -> bool:
-        first, other = self.rows[0], self.rows[position]
-        return first is None or other is None or first.case_hash == other.case_hash
-
-    def speedup(self, position: int) -> float | None:
-        """Over the first descriptor."""
-        first, other = self.latency(0), self.latency(position)
-        return first / other if first and other and self.same_data(position) else None
-
-
-def across_descriptors(report: Report) -> list[DescriptorLine]:
-    lines = []
-    for name, of_case in grouped(subject_rows(report), lambda row: row.name).items():
-        for label, rows in grouped(of_case, set_label).items():
-            by_cpu = {row.cpu_id: row for row in rows}
-            lines.append(DescriptorLine(name, label, [by_cpu.get(cpu.id) for cpu in report.cpus]))
-    return lines
+def across_descriptors(report: Report) -> list[list[Row]]:
+    """For each case, the subject's baseline row on each descriptor."""
+    baselines = (row for row in subject_rows(report) if not row.set_index)
+    return list(grouped(baselines, lambda row: row.name).values())

@@ -114,10 +114,11 @@ def _describe_shortfall(rows: Sequence[Row], cpu_id: str, floor: int) -> str | N
     completed = {row.name for row in rows if row.status == "completed"}
     if len(completed) >= floor:
         return None
-    message = (
+    shortfall = (
         f"{counted(len(completed), 'case')} completed on {cpu_id}, but --min-cases is {floor:,}."
     )
     others = Counter(r.status for r in rows if r.name not in completed and r.status != "pruned")
     for status, count in others.most_common(1):
-        message += f" {counted(count, 'row')} {_LIKELY_CAUSES.get(status, f'stayed {status}')}."
-    return message
+        cause = _LIKELY_CAUSES.get(status, f"stayed {status}")
+        return f"{counted(count, 'row')} {cause}. So {shortfall}"
+    return shortfall

@@ -99,6 +99,11 @@ def search(good, bad, flags=(), build=BUILD, seconds=60):
     return bisect(good, bad, Recipe(build, seconds), read_flags(flags, 400), lambda text: None)
 
 
+def test_the_floor_of_the_whole_selection_does_not_hold_for_the_slow_cases_alone():
+    benchmark = read_flags(["--regex", "gemm", "--min-cases", "9", "--threads=1"], 5)
+    assert benchmark.narrowed(["a.b"]).flags == ["--threads=1", r"--regex=^(a\.b)$"]
+
+
 def test_the_guilty_commit_is_found_by_measuring_and_the_checkout_is_untouched(repository):
     commits = make_commits(FAST, FAST, SLOW)
     Path("sleeper.py").write_text("Work in progress.")

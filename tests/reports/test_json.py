@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from onnx_light.errors import UsageError
-from onnx_light.reports.json_file import encode_report
+from onnx_light.reports.json_file import json_chunks
 from onnx_light.reports.loading import load_report
 from onnx_light.reports.schema import report_schema
 from onnx_light.reports.text import render_text
@@ -14,6 +14,10 @@ from support.cli import parse_strictly
 
 SAMPLE = Path(__file__).with_name("report-v1.json")
 PUBLISHED_SCHEMA = Path(__file__).parents[2] / "docs" / "report.schema.json"
+
+
+def encode_report(report):
+    return b"".join(json_chunks(report))
 
 
 def load(tmp_path, data):

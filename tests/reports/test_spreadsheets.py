@@ -129,7 +129,8 @@ def test_the_summary_has_the_configuration_and_a_column_for_each_descriptor(as_x
 
 def test_cases_are_laid_against_descriptors_and_sets_with_charts(as_xlsx):
     book = as_xlsx(samples.tuned_report(["a"], cpus=[samples.cpu(), samples.cpu("baseline")]))
-    assert list(book["case by descriptor"].values)[1] == pytest.approx(("a", 8e-4, 16e-4, 0.5))
+    *figures, low, high = list(book["case by descriptor"].values)[1]
+    assert figures == pytest.approx(["a", 8e-4, 16e-4, 0.5]) and low < 0.5 < high
     assert list(book["case by set"].values)[1][:5] == pytest.approx(("a", 8e-4, 0.8, 1.025, 1.25))
     selected = [row for row in cells(book["tuning"]) if row["selected"].value]
     assert [row["parallel.minimum_elements"].value for row in selected] == [65536, 65536]

@@ -96,6 +96,13 @@ def test_csv_has_a_column_for_each_dimension_even_one_named_like_another(tmp_pat
     assert json.loads(line["dims"]) == rows[1].dims
 
 
+def test_a_dimension_named_case_keeps_its_column(tmp_path):
+    rows = [samples.row(f"a{n}", dims={"case": n}, base_name="a") for n in (1, 2)]
+    write_report(samples.report(rows), tmp_path / "a.xlsx")
+    _, *lines = openpyxl.load_workbook(tmp_path / "a.xlsx")["results"].values
+    assert [line[:3] for line in lines] == [("a", "native", 1), ("a", "native", 2)]
+
+
 def test_a_workbook_opens_with_the_answer_and_has_the_pivot_with_curves(tmp_path):
     report = samples.sweep_report(samples.RUNTIMES[:2], [1, 8], [128, 16])
     write_report(report, tmp_path / "a.xlsx")

@@ -80,9 +80,8 @@ def test_figures_line_up(width):
 
 def test_a_tuned_report_opens_with_the_verdict_the_advice_and_the_command():
     report = samples.tuned_report()
-    verdict, evidence, advice, command, *_ = render_text(report).splitlines()
+    verdict, advice, command, *_ = render_text(report).splitlines()
     assert verdict == "Selected parallel.minimum_elements=65536: faster in 12 paired rounds."
-    assert "1.21×, 95% range 1.17–1.26" in evidence
     assert advice == report.tuning_comparison.advice
     assert command.strip() == report.tuning_comparison.persist_command
 
@@ -96,6 +95,13 @@ def test_failures_come_after_the_measurements_with_the_gravest_last():
     text = render_text(samples.troubled_report())
     order = ["test_cc_abs", "Warnings", "status=timeout", "Reported upstream", "y[3] is 2, not 1."]
     assert sorted(order, key=text.index) == order
+
+
+def test_each_peer_is_charged_with_its_own_failures():
+    failed = [samples.failed_row(f"case_{x}", "error", runtime=x) for x in ("one", "other")]
+    text = render_text(samples.report([samples.row("a"), *failed]))
+    for peer in "one", "other":
+        assert f"1 row of {peer} with status=error\n- case_{peer}" in text
 
 
 def test_a_warning_is_counted_not_repeated():
@@ -146,7 +152,7 @@ def test_the_peer_ratio_comes_with_its_mean_its_worst_case_and_its_failures():
     text = render_text(samples.peer_report())
     assert line_with(text, "test_cc_abs_benchmark", "2.00×")
     assert line_with(text, "test_cc_erf_benchmark", "mismatch")
-    assert "mean 1.22× of 2 cases, worst 0.75× (test_cc_gemm_benchmark)" in " ".join(text.split())
+    assert "mean 1.22× of 2 cases, worst 0.75× in test_cc_gemm_benchmark" in " ".join(text.split())
 
 
 @pytest.mark.parametrize("width", [None, 80])

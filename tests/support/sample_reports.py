@@ -136,7 +136,7 @@ def _tuning(names, sets, gains):
         ),
         values=values,
         cases_using_kernel=len(names),
-        advice="The gain is real: keep it.",
+        advice="Use it: it is faster than the baseline (1.21×, 95% interval 1.17 to 1.26).",
         persist_command="onnx-light kernel --kernel Abs --dtype FLOAT --set some.value=1",
     )
 

@@ -11,7 +11,7 @@ from onnx_light.cases.builtin import builtin_cases
 from onnx_light.cli.app import app
 from onnx_light.errors import UsageError
 from onnx_light.machine.topology import allowed_cores
-from onnx_light.reports.json_file import encode_report
+from onnx_light.reports.outputs import write_report
 from support.cli import run_cli, run_json
 from support.fake_farm import THRESHOLD, FakeFarm
 
@@ -109,7 +109,7 @@ def test_an_evaluator_takes_cached_values_for_its_own_thread_count_only():
 def test_import_persists_each_confirmed_winner_under_its_own_descriptor(capsys, sandbox):
     gains = {"old": 1.01, "new": 1.5}
     farm = FakeFarm(lambda cell: 1e-3 / gains[cell.cpu_id] ** cell.set_index)
-    (sandbox / "run.json").write_bytes(encode_report(farm.sweep(sandbox, cpus=gains)))
+    write_report(farm.sweep(sandbox, cpus=gains), sandbox / "run.json")
     outcome = kernel(capsys, "--import", "run.json", "--json")
     assert [(each["cpu_id"], each["verdict"]) for each in outcome["skipped"]] == [
         ("old", "inconclusive")

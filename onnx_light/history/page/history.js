@@ -1,5 +1,3 @@
-"use strict";
-
 const { runs, series } = JSON.parse(document.getElementById("data").textContent);
 const PAGE = 60;
 const MOST_DOTS = 120;
@@ -8,29 +6,11 @@ const [WIDTH, HEIGHT, MARGIN] = [1000, 100, 7];
 const LEAST_SPAN = Math.log(1.2);
 const $ = (selector) => document.querySelector(selector);
 
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
-}
-
-function shape(tag, attributes) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  return made;
-}
-
-function formatTime(seconds) {
-  const units = [[1e-9, "ns"], [1e-6, "µs"], [1e-3, "ms"]];
-  const [scale, unit] = units.find(([size]) => seconds < 999.5 * size) ?? [1, "s"];
-  const value = seconds / scale;
-  return `${value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${unit}`;
-}
+const element = (tag, className, ...children) => html(tag, { class: className }, ...children);
 
 // A run that did not complete has its status in place of a time.
 const isTime = (value) => typeof value === "number";
-const reading = (value) => (isTime(value) ? formatTime(value) : value);
+const reading = (value) => (isTime(value) ? seconds(value) : value);
 const points = (one) => one.values.map((value, at) => [one.runs?.[at] ?? one.first + at, value]);
 const day = (run) => runs[run].started.slice(0, 10);
 
@@ -72,8 +52,8 @@ function drawChart(holder, one) {
     const share = (Math.log(time) - scale[0]) / (scale[1] - scale[0]);
     return (HEIGHT * (1 - Math.min(Math.max(share, 0.01), 0.99))).toFixed(1);
   };
-  const svg = shape("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none" });
-  const path = (className, d) => svg.appendChild(shape("path", { class: className, d }));
+  const picture = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none" });
+  const path = (className, d) => picture.appendChild(svg("path", { class: className, d }));
   const place = ([run, time]) => `${x(run)} ${y(time)}`;
   const timed = all.filter(([, value]) => isTime(value)).map(place);
   if (timed.length) path("runs", `M${timed.join("L")}`);
@@ -84,18 +64,18 @@ function drawChart(holder, one) {
   for (const line of lines) path("level", `M${line.map(place).join("L")}`);
   const cursor = path("cursor", "");
   const labels = (...texts) => texts.map((text) => element("span", "", text));
-  const times = scale ? labels(...scale.map((end) => formatTime(Math.exp(end))).reverse()) : [];
+  const times = scale ? labels(...scale.map((end) => seconds(Math.exp(end))).reverse()) : [];
   const days = element("span", "days", ...labels(day(first), day(last)));
-  holder.replaceChildren(element("span", "times", ...times), svg, days);
-  svg.onpointermove = (event) => {
-    const box = svg.getBoundingClientRect();
+  holder.replaceChildren(element("span", "times", ...times), picture, days);
+  picture.onpointermove = (event) => {
+    const box = picture.getBoundingClientRect();
     const at = ((event.clientX - box.left) / box.width) * WIDTH;
     const [run, value] = all.reduce((a, b) => (Math.abs(x(b[0]) - at) < Math.abs(x(a[0]) - at) ? b : a));
     cursor.setAttribute("d", `M${x(run)} 0V${HEIGHT}`);
     days.classList.add("reading");
     days.textContent = [day(run), runs[run].commit.slice(0, 8), reading(value)].filter(Boolean).join(" · ");
   };
-  svg.onpointerleave = () => {
+  picture.onpointerleave = () => {
     cursor.setAttribute("d", "");
     days.classList.remove("reading");
     days.replaceChildren(...labels(day(first), day(last)));

@@ -1,4 +1,3 @@
-"use strict";
 // A click on a heading sorts its table: figures by their values, and empty cells last.
 
 const collator = new Intl.Collator("en", { numeric: true });
