@@ -18,7 +18,7 @@ class FolderQueue:
     """A file per message. Renaming makes it appear whole, and a FIFO wakes the one reader."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path = str(path)
         path.mkdir(exist_ok=True)
         bell = path.with_suffix(".bell")
         with suppress(FileExistsError):
@@ -32,8 +32,10 @@ class FolderQueue:
 
     def put(self, label: str, data: bytes, *, first: bool = False, ring: bool = True) -> None:
         name = f"{int(not first)}{time.monotonic_ns():020d}_{label}"
-        with replacing(self._path / name) as draft:
-            draft.write_bytes(data)
+        # Plain strings here and in `take`: pathlib's objects cost a task a millisecond.
+        with open(draft := f"{self._path}/.{name}", "wb") as file:
+            file.write(data)
+        os.rename(draft, f"{self._path}/{name}")
         if ring:
             self.ring()
 
@@ -56,11 +58,11 @@ class FolderQueue:
         """Remove and return the oldest messages."""
         messages = []
         for name in self._names()[:limit]:
-            path = self._path / name
-            with suppress(FileNotFoundError):  # Its sender withdrew it meanwhile.
-                data = path.read_bytes()
-                path.unlink()
-                messages.append(data)
+            path = f"{self._path}/{name}"
+            # Its sender may withdraw it meanwhile.
+            with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
+                os.unlink(path)
+                messages.append(file.readall())
         return messages
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from contextlib import closing
 from typing import NamedTuple, NoReturn
 
 from onnx_light.measure.guest_link import describe_death
+from onnx_light.measure.huge_pages import prepare_to_fork
 from onnx_light.measure.job import Job
 from onnx_light.measure.journal import Entry, Journal, Phase
 from onnx_light.measure.lifetime import confine, detach, memory_limit, pinned
@@ -35,6 +36,7 @@ class Ending(NamedTuple):
 
 def supervise(job: Job, work: Callable[[Journal], None], first: Entry, seconds: float) -> Ending:
     """Run `work` in a fresh, pinned process. `first` stands until it writes an entry of its own."""
+    prepare_to_fork()
     with closing(Journal()) as journal:
         # Asked here, because every page that the child touches has to be copied.
         data_bytes = memory_limit(job.slot.sharers)
