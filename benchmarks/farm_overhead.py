@@ -6,7 +6,7 @@ import sys
 from farm_common import private_redis, run_tasks, workers
 from targets import show
 
-from onnx_light.tasks.connect import PoolOptions, open_client
+from onnx_light.tasks.connect import open_client
 
 
 def measure(count: int, label: str, max_tasks_per_child: int, target: float) -> bool:
@@ -14,7 +14,7 @@ def measure(count: int, label: str, max_tasks_per_child: int, target: float) -> 
     with (
         private_redis() as url,
         workers(url, flags),
-        open_client("benchmark", url, PoolOptions(1, "")) as client,
+        open_client("benchmark", url) as client,
     ):
         timeline = run_tasks(client, count)
     print(f"Pool processes {label}: {timeline}")

@@ -9,7 +9,7 @@ from farm_common import private_redis, run_tasks, workers
 from targets import show
 
 from onnx_light.machine.topology import allowed_cores, split_into_slots
-from onnx_light.tasks.connect import PoolOptions, open_client
+from onnx_light.tasks.connect import open_client
 
 CASE = "test_cc_gemm_benchmark"
 # A fixed amount of work: under a time limit, a slowed task would simply do less.
@@ -17,7 +17,7 @@ ITERATIONS = 50
 
 
 def seconds_for(url: str, count: int) -> float:
-    with open_client("benchmark", url, PoolOptions(1, "")) as client:
+    with open_client("benchmark", url) as client:
         started = time.perf_counter()
         timeline = run_tasks(client, count, CASE, ITERATIONS)
     if len(timeline.measurements) != count:

@@ -14,7 +14,7 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=10_000, help="10,000 take about two minutes")
     count = parser.parse_args().tasks
-    with open_client("benchmark", None, PoolOptions(1, resolve_isa(None), fork=False)) as client:
+    with open_client("benchmark", PoolOptions(1, resolve_isa(None), fork=False)) as client:
         timeline = run_tasks(client, count)
     print(timeline)
     return all(

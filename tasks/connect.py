@@ -9,17 +9,15 @@ from onnx_light.tasks.messages import Presence
 __all__ = ["Client", "PoolOptions", "check_broker_url", "list_workers", "open_client", "redact"]
 
 
-def open_client(
-    run_id: str, broker: str | None, pool: PoolOptions
-) -> AbstractContextManager[Client]:
-    """Without a broker this starts a pool of the given shape, which ends with the context."""
-    if broker is None:
+def open_client(run_id: str, workers: str | PoolOptions) -> AbstractContextManager[Client]:
+    """For the farm at a broker's URL, or for a pool of its own, which ends with the context."""
+    if isinstance(workers, PoolOptions):
         from onnx_light.tasks.embedded import EmbeddedClient
 
-        return closing(EmbeddedClient(run_id, pool))
+        return closing(EmbeddedClient(run_id, workers))
     from onnx_light.tasks.redis_client import RedisClient
 
-    return closing(RedisClient(run_id, parse_broker_url(broker)))
+    return closing(RedisClient(run_id, parse_broker_url(workers)))
 
 
 def list_workers(broker: str) -> list[Presence]:

@@ -10,7 +10,7 @@ from onnx_light.cases.bundles.packing import Members
 from onnx_light.cases.discovery import path_of, path_text
 from onnx_light.errors import FarmError
 from onnx_light.records.farm import Attachment
-from onnx_light.records.task import Task
+from onnx_light.records.task import Runtime, Task
 
 __all__ = ["members_of", "with_local_files", "without_paths"]
 
@@ -19,7 +19,7 @@ def members_of(task: Task, digest: str) -> Members:
     """On the run's machine. A worker can ask for nothing that the task does not bring."""
     if digest == task.case.bundle:
         return case_members(path_of(task.case))
-    for attachment in (each for trial in task.trials for each in trial.runtime.attachments):
+    for attachment in (each for trial in task.trials for each in trial.runtime.plugins):
         if attachment.digest == digest and attachment.path:
             return {attachment.name: Path(attachment.path)}
     raise FarmError(f"Its worker asked for the files {digest}, which it does not have.")
@@ -41,8 +41,8 @@ def with_local_files(task: Task, folder_of: Callable[[str], Path]) -> Task:
 
 
 def _with_paths(task: Task, case: str | None, place: Callable[[Attachment], str | None]) -> Task:
-    def moved(attachment: Attachment) -> Attachment:
-        return replace(attachment, path=place(attachment))
+    def moved(runtime: Runtime) -> Runtime:
+        return replace(runtime, plugins=tuple(replace(p, path=place(p)) for p in runtime.plugins))
 
-    trials = tuple(replace(t, runtime=t.runtime.with_attachments(moved)) for t in task.trials)
+    trials = tuple(replace(trial, runtime=moved(trial.runtime)) for trial in task.trials)
     return replace(task, case=replace(task.case, path=case), trials=trials)

@@ -2,13 +2,11 @@
 
 import logging
 import os
-import re
 import resource
 import secrets
 import socket
-import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -19,7 +17,7 @@ from onnx_light.machine.topology import allowed_cores, format_core_list, split_i
 from onnx_light.measure.host import describe_worker, with_current_tuning
 from onnx_light.measure.inventory import installed_runtimes
 from onnx_light.measure.supervisor import Slot, warm_up
-from onnx_light.records.cpu import WorkerInfo, runtime_key
+from onnx_light.records.cpu import WorkerInfo
 from onnx_light.tasks.address import parse_broker_url
 from onnx_light.tasks.client import PoolOptions
 from onnx_light.tasks.folder import PoolFolder
@@ -59,7 +57,7 @@ def serve_farm(
     from onnx_light.tasks.redis_uplink import RedisUplink
 
     broker = RedisBroker(parse_broker_url(url))
-    slot, runtimes = slots[0], _runtimes(slots[0].environments)
+    slot, runtimes = slots[0], installed_runtimes(slots[0].environments)
     allow_descriptors(len(slots))
     broker.check()
     lock_folder()
@@ -114,20 +112,6 @@ def allow_descriptors(slots: int) -> None:
             "(`ulimit -Hn`, or LimitNOFILE under systemd), or use fewer cores or more --threads."
         )
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, needed), hard))
-
-
-def _runtimes(environments: Mapping[str, str]) -> dict[str, str]:
-    """With each environment's interpreter, which is all that a user's adapter asks of it."""
-    interpreters = {}
-    for name, python in environments.items():
-        try:
-            said = subprocess.run([python, "-V"], capture_output=True, timeout=60).stdout
-        except (OSError, subprocess.TimeoutExpired):
-            said = b""
-        if not (version := re.match(rb"Python (\d[\w.+]*)", said)):
-            raise UsageError(f"--env {name}: {python} is not a working Python. Name another.")
-        interpreters[runtime_key("python", name)] = version[1].decode()
-    return installed_runtimes(environments) | interpreters
 
 
 def _forget_foreign_settings() -> None:

@@ -1,9 +1,8 @@
 """What travels to a worker, and what comes back."""
 
-from collections.abc import Callable
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from onnx_light.records.cpu import runtime_key
 from onnx_light.records.farm import Attachment, Digest
@@ -133,13 +132,6 @@ class Runtime(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def brings_code(self) -> bool:
         return self.source is not None or bool(self.plugins)
-
-    @property
-    def attachments(self) -> tuple[Attachment, ...]:
-        return self.plugins
-
-    def with_attachments(self, change: Callable[[Attachment], Attachment]) -> "Runtime":
-        return structs.replace(self, plugins=tuple(map(change, self.plugins)))
 
     @property
     def requirement(self) -> str | None:

@@ -1,5 +1,6 @@
 """Taking a stored run through its stages, whether it is new or resumed."""
 
+import itertools
 import time
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
@@ -53,17 +54,18 @@ def check_setting(options: RunOptions, context: Context) -> None:
 
 
 def connect(run_id: str, options: RunOptions, context: Context) -> AbstractContextManager[Client]:
-    shapes = [(1, "")]
-    if not context.broker:
-        cores = allowed_cores()
-        # Checking results needs no threads, and then every core can check a case of its own.
-        only_checking = options.query.mode == "test" and not (options.parameters or options.kernel)
-        counts = sorted(options.threads or [1 if only_checking else len(cores)], reverse=True)
-        split_into_slots(cores, counts[0])
-        isas = dict.fromkeys(map(resolve_isa, options.isa or [None]))
-        shapes = [(threads, isa) for threads in counts for isa in isas]
-    (threads, isa), *narrower = shapes
-    pool = PoolOptions(
+    return open_client(run_id, context.broker or _embedded_pool(options, context))
+
+
+def _embedded_pool(options: RunOptions, context: Context) -> PoolOptions:
+    cores = allowed_cores()
+    # Checking results needs no threads, and then every core can check a case of its own.
+    only_checking = options.query.mode == "test" and not (options.parameters or options.kernel)
+    counts = sorted(options.threads or [1 if only_checking else len(cores)], reverse=True)
+    split_into_slots(cores, counts[0])
+    isas = dict.fromkeys(map(resolve_isa, options.isa or [None]))
+    (threads, isa), *narrower = itertools.product(counts, isas)
+    return PoolOptions(
         threads=threads,
         isa=isa,
         max_tasks_per_child=options.max_tasks_per_child,
@@ -72,7 +74,6 @@ def connect(run_id: str, options: RunOptions, context: Context) -> AbstractConte
         narrower=tuple(narrower),
         tuning_cache=context.tuning_cache,
     )
-    return open_client(run_id, context.broker or None, pool)
 
 
 def collect(

@@ -33,6 +33,10 @@ _MOST_ITERATIONS = 50
 _GROWTH = 3
 
 
+class _NoBaselineError(Exception):
+    """There is nothing to rank the sets against."""
+
+
 @dataclass(frozen=True)
 class _Entrant:
     """A case that uses the tuned kernel, as the baseline ran it."""
@@ -74,7 +78,7 @@ class _Search:
         outcomes = yield [self._task(case, [0], 3, _FIRST_SECONDS) for case in self._plan.cases]
         try:
             entrants = list(self._entrants([outcome[0] for outcome in outcomes]))
-        except LookupError as error:
+        except _NoBaselineError as error:
             return [], [f"The search pruned nothing on {self._target.cpu.id}, because {error}."]
         effort = 1.0
         field = yield from self._run_heats(candidates, entrants, effort)
@@ -91,10 +95,10 @@ class _Search:
             and measurement.status != "unsupported"
         ]
         if not counted:
-            raise LookupError("no supported case uses what is tuned")
+            raise _NoBaselineError("no supported case uses what is tuned")
         for case, measurement in counted:
             if not (latency := latency_of(measurement)):
-                raise LookupError(f"the baseline did not complete {case.name}")
+                raise _NoBaselineError(f"the baseline did not complete {case.name}")
             yield _Entrant(case, latency, measurement.peak_rss_bytes or 1)
 
     def _run_heats(

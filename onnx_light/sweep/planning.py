@@ -135,8 +135,6 @@ def runtime_versions(inspected: Sequence[Inspected]) -> dict[str, str]:
         if version and not runtime.is_this_build:
             is_package = runtime.requirement == runtime.name
             versions[runtime.name if is_package else f"{runtime.label}.version"] = version
-            if runtime.is_ours:
-                versions.setdefault("other.build", version.rpartition("+")[2])
     return versions
 
 

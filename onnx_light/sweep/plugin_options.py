@@ -5,6 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from onnx_light.adapters.harness.bench import takes_plugins
+from onnx_light.adapters.harness.loading import load_adapter
 from onnx_light.cases.bundles import attach
 from onnx_light.errors import UsageError
 from onnx_light.records.plugin import PluginKernel
@@ -27,8 +29,11 @@ def with_plugins(
             f"{sources[0]} is a kernel for our own runtime, and the subject is {runtime.label}. "
             "Give that runtime a custom-operator library (.so) of its own kind."
         )
-    if runtime.name == "openvino":
-        raise UsageError("openvino takes no plug-ins. Drop --plugin, or choose another --runtime.")
+    # A user's adapter is not imported here; its rows would say so.
+    if runtime.source is None and not takes_plugins(load_adapter(runtime.name)):
+        raise UsageError(
+            f"{runtime.name} takes no plug-ins. Drop --plugin, or choose another --runtime."
+        )
     attached = tuple(map(attach, paths))
     copies = [Path(each.path or "") for each in attached]
     declared = inspect_plugins(copies) if runtime.is_this_build else ()

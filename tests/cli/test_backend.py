@@ -134,5 +134,5 @@ def test_another_environments_build_is_measured_in_paired_rounds():
     assert ours["speedup_vs_peer"] == pytest.approx(
         theirs["median_seconds"] / ours["median_seconds"]
     )
-    assert report["versions"]["other.build"] == report["versions"]["build"]
+    assert report["runtimes"][1]["version"].endswith(report["versions"]["build"])
     assert report["build_comparison"]["paired"]

@@ -18,7 +18,7 @@ from kombu.transport import redis as kombu_redis
 from kombu.transport import virtual
 
 from onnx_light.sweep.dispatch import Dispatcher
-from onnx_light.tasks.connect import PoolOptions, open_client
+from onnx_light.tasks.connect import open_client
 from onnx_light.tasks.messages import Finished, Lost
 from support.farm import Farm, cores_taken, faulty_command, make_task, new_order
 from support.processes import wait_for
@@ -41,7 +41,7 @@ def worker(farm):
 
 @pytest.fixture
 def client(farm):
-    with open_client("run", farm.url, PoolOptions(1, "")) as client:
+    with open_client("run", farm.url) as client:
         yield client
 
 

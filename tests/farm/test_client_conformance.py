@@ -20,7 +20,7 @@ def connection(request, private_home):
     if request.param == "redis":
         farm = request.getfixturevalue("staffed_farm")
         broker, locks = farm.url, farm.workers[0].locks
-    with open_client("run", broker, PoolOptions(1, resolve_isa(None), fork=False)) as client:
+    with open_client("run", broker or PoolOptions(1, resolve_isa(None), fork=False)) as client:
         yield client, locks
 
 

@@ -18,7 +18,7 @@ from onnx_light.cases.saving import serialize_model
 from onnx_light.errors import FarmError, UsageError
 from onnx_light.records.task import CaseRef
 from onnx_light.sweep.dispatch import Dispatcher
-from onnx_light.tasks.connect import PoolOptions, list_workers, open_client
+from onnx_light.tasks.connect import list_workers, open_client
 from onnx_light.tasks.messages import encode_order
 from onnx_light.tasks.redis_broker import queue_key, replies_key
 from support.cli import finish, run_cli, start_cli
@@ -105,7 +105,7 @@ def test_a_password_works_and_a_wrong_one_is_refused_without_being_shown(sandbox
 
 @pytest.fixture
 def client(staffed_farm):
-    with open_client("run", staffed_farm.url, PoolOptions(1, "")) as client:
+    with open_client("run", staffed_farm.url) as client:
         yield client
 
 

@@ -11,7 +11,7 @@ from onnx_light.cases.bundles import attach
 from onnx_light.records.run import Target
 from onnx_light.records.task import Runtime
 from onnx_light.sweep.dispatch import Dispatcher
-from onnx_light.tasks.connect import PoolOptions, open_client
+from onnx_light.tasks.connect import open_client
 from onnx_light.tasks.luggage import without_paths
 from onnx_light.tasks.messages import Started
 from support.cli import run_cli, run_json
@@ -37,7 +37,7 @@ def farm(tmp_path_factory):
 
 @pytest.fixture
 def client(farm):
-    with open_client("run", farm.url, PoolOptions(1, "")) as client:
+    with open_client("run", farm.url) as client:
         yield client
 
 

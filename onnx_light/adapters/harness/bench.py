@@ -16,10 +16,14 @@ import numpy as np
 
 from .eviction import Evictor
 
-__all__ = ["Bench", "PythonCalls"]
+__all__ = ["Bench", "PythonCalls", "takes_plugins"]
 
 _current_core = ctypes.CDLL(None).sched_getcpu
 _signature = cache(inspect.signature)
+
+
+def takes_plugins(adapter: Any) -> bool:
+    return "plugins" in _signature(adapter.open).parameters
 
 
 class PythonCalls:
@@ -62,9 +66,9 @@ class Bench:
         extras: dict[str, Any],
     ) -> None:
         """The adapter gets those of `extras` that it names as parameters."""
-        named = _signature(adapter.open).parameters
-        if extras.get("plugins") and "plugins" not in named:
+        if extras.get("plugins") and not takes_plugins(adapter):
             raise NotImplementedError("This runtime takes no plug-ins.")
+        named = _signature(adapter.open).parameters
         extras = {name: value for name, value in extras.items() if name in named}
         self._home = _current_core()
         start = time.perf_counter()
