@@ -54,13 +54,6 @@ void convert_in_two_steps(DType from, const char* source, DType to, char* target
   }
 }
 
-template <class To, class From>
-To convert_value(From value) {
-  To result;
-  convert(dtype_of<From>, &value, dtype_of<To>, &result, 1);
-  return result;
-}
-
 }  // namespace
 
 void convert(DType from, const void* source, DType to, void* target, int64_t count, Isa isa,
@@ -91,10 +84,5 @@ void convert(DType from, const void* source, DType to, void* target, int64_t cou
                          count, isa, options);
   }
 }
-
-float to_float(Float16 value) { return convert_value<float>(value); }
-float to_float(BFloat16 value) { return std::bit_cast<float>(uint32_t{value.bits} << 16); }
-Float16 to_float16(float value) { return convert_value<Float16>(value); }
-BFloat16 to_bfloat16(float value) { return convert_value<BFloat16>(value); }
 
 }  // namespace onnx_light

@@ -17,10 +17,4 @@ struct ConvertOptions {
 void convert(DType from, const void* source, DType to, void* target, int64_t count,
              Isa isa = best_isa(), ConvertOptions options = {});
 
-// One value at a time, for cold code.
-float to_float(Float16 value);
-float to_float(BFloat16 value);
-Float16 to_float16(float value);
-BFloat16 to_bfloat16(float value);
-
 }  // namespace onnx_light

@@ -31,6 +31,11 @@ Node make_internal_node(std::string_view op_type, std::vector<ValueId> inputs,
   return node;
 }
 
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> op_types,
+               std::string_view domain) {
+  return node.domain == domain && std::ranges::find(op_types, node.op_type) != op_types.end();
+}
+
 Isa GraphEditor::isa() const { return rewriter_.options.isa; }
 Stage GraphEditor::stage() const { return rewriter_.stage; }
 
@@ -71,6 +76,23 @@ bool GraphEditor::same_shape(ValueId a, ValueId b) const {
 Tensor GraphEditor::constant(ValueId id) const {
   if (id == kOmitted || !rewriter_.model.values[id].constant.is_tensor()) return Tensor();
   return rewriter_.model.values[id].constant.tensor();
+}
+
+Shape GraphEditor::argument(const Node& node, std::string_view attribute, int input) const {
+  if (node.input(input) == kOmitted) return node.get_ints(attribute);
+  const Tensor list = constant(node.input(input));
+  return kIntegers.contains(list.dtype()) && list.rank() <= 1 ? list.to_ints() : Shape();
+}
+
+Shape GraphEditor::permutation(const Node* node) const {
+  if (!node || !node->is("Transpose")) return {};
+  const int64_t count = rank(node->input(0));
+  Shape order = node->get_ints("perm");
+  for (int64_t axis = order.empty() ? count : 0; axis > 0;) order.push_back(--axis);
+  for (int64_t axis = 0; axis < order.size(); ++axis) {
+    if (!order.contains(axis)) return {};
+  }
+  return count < 0 || count == order.size() ? order : Shape();
 }
 
 int GraphEditor::use_count(ValueId id) const { return rewriter_.links(id).uses.size(); }
@@ -127,6 +149,7 @@ Node& GraphEditor::add(Node node, const Node& origin) {
   static_cast<Node&>(added) = std::move(node);
   if (added.label.empty()) added.label = origin.label;
   added.sources = beside.sources;
+  added.is_nonstandard = beside.is_nonstandard;
   added.graph = graph_, added.order = beside.order;
   return rewriter_.add(std::move(added));
 }
@@ -159,5 +182,7 @@ void GraphEditor::absorb(Node& node, Node& next) {
   rewriter_.set_outputs(kept, next.outputs);
   remove(next);
 }
+
+void GraphEditor::keep_from_plugins(Node& node) { graph_node(node).is_nonstandard = true; }
 
 }  // namespace onnx_light

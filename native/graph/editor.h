@@ -22,6 +22,12 @@ Node make_node(std::string_view op_type, int opset, std::vector<ValueId> inputs,
                std::vector<ValueId> outputs = {});
 Node make_internal_node(std::string_view op_type, std::vector<ValueId> inputs,
                         std::vector<ValueId> outputs = {});
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> op_types,
+               std::string_view domain = "");
+// The input of a binary node that is not `known`.
+inline ValueId other_input(const Node& node, ValueId known) {
+  return node.input(node.input(0) == known);
+}
 
 // Pointers to nodes stay valid throughout a pass, and a removed node has an empty op_type. Change
 // a node's operator and attributes directly, but its inputs and outputs only through the editor.
@@ -47,7 +53,12 @@ class GraphEditor {
   bool same_shape(ValueId a, ValueId b) const;
 
   Tensor constant(ValueId id) const;  // Not defined() unless it is a constant tensor.
-  int use_count(ValueId id) const;    // Graph outputs and subgraphs count too.
+  // A list that is this input, or else that attribute. Empty if it is absent, or is no constant.
+  Shape argument(const Node& node, std::string_view attribute, int input) const;
+  // Empty unless `node`, which may be null, is a valid Transpose.
+  Shape permutation(const Node* node) const;
+
+  int use_count(ValueId id) const;  // Graph outputs and subgraphs count too.
   bool is_graph_output(ValueId id) const;
   Node* producer(ValueId id) const;       // Null unless a node of this graph makes it.
   Node* sole_consumer(ValueId id) const;  // Null unless its only use is by a node of this graph.
@@ -69,6 +80,9 @@ class GraphEditor {
   Node& replace(const std::vector<Node*>& old, Node fused);
   // `node` takes over the outputs and source names of `next`, its only reader, which is removed.
   void absorb(Node& node, Node& next);
+  // For a node that means more than its operator's specification says, so that only our own kernel
+  // computes it. What is made from it inherits that.
+  void keep_from_plugins(Node& node);
 
   // For the passes of native/graph/, which need more.
   Rewriter& rewriter() const { return rewriter_; }

@@ -34,6 +34,7 @@ struct GraphNode : Node {
   const Implementation* claimed_by = nullptr;
   const Step* prepared = nullptr;  // A step with its packed weights, which this node must reuse.
   bool resists_folding = false;
+  bool is_nonstandard = false;  // No plug-in is offered it.
 
   // GraphEditor's.
   int graph = 0;

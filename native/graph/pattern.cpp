@@ -97,11 +97,11 @@ class Parser {
 }  // namespace
 
 // Backtracking: each function calls `next` for every way in which its part fits, until one holds.
-class Matcher {
+class PatternSearch {
  public:
   using Next = FunctionRef<bool()>;
 
-  Matcher(const GraphEditor& graph, Node& root) : graph_(graph), root_(root) {}
+  PatternSearch(const GraphEditor& graph, Node& root) : graph_(graph), root_(root) {}
 
   Match run(const Term& term, FunctionRef<bool(const Match&)> accept) {
     const auto finish = [&] {
@@ -257,7 +257,7 @@ Match Pattern::match(const GraphEditor& graph, Node& root) const {
 
 Match Pattern::match(const GraphEditor& graph, Node& root,
                      FunctionRef<bool(const Match&)> accept) const {
-  return Matcher(graph, root).run(*root_, accept);
+  return PatternSearch(graph, root).run(*root_, accept);
 }
 
 }  // namespace onnx_light

@@ -15,7 +15,7 @@ class Match {
   std::vector<Node*> nodes;  // The root is last, as GraphEditor::replace wants it.
 
  private:
-  friend class Matcher;
+  friend class PatternSearch;
   struct Binding {
     std::string_view name;
     ValueId value;

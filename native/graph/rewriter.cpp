@@ -137,6 +137,7 @@ void Rewriter::hoist(Graph& subgraph, const GraphNode& holder) {
 }
 
 void Rewriter::offer(GraphNode& node) {
+  if (node.is_nonstandard) return;
   for (const auto& implementation : options.implementations) {
     const KernelDef& kernel = implementation->definition();
     if (node.is_hidden() || !node.is(kernel.id.op_type, kernel.id.domain) ||

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from onnx_light.cases.builtin.oracles import onnxruntime_outputs
 from onnx_light.runtime.plan import Plan
@@ -76,7 +77,13 @@ def test_a_quantised_cache(bits, kind, tokens):
     inputs = [draw(1, tokens, 8 * 32), None, None, *cache, int32([8 + tokens]), int32(9 + tokens)]
     attributes = {"num_heads": 4, "kv_num_heads": 2, "kv_cache_bit_width": bits}
     attributes |= {"k_quant_type": kind, "v_quant_type": kind}
-    check(GQA, [*inputs, *[None] * 5, *scales], attributes, outputs=3)
+    inputs += [*[None] * 5, *scales]
+    check(GQA, inputs, attributes, outputs=3)
+    model, feeds = model_of(GQA, inputs, attributes, outputs=3)
+    present = model.graph.output[1].name
+    model.graph.node.append(helper.make_node("Cast", [present], ["reals"], to=TensorProto.FLOAT))
+    model.graph.output.add(name="reals")
+    assert Plan(model, threads=1).run(feeds)[-1].dtype == np.float32
 
 
 @pytest.mark.parametrize("tokens", [1, 5])

@@ -142,6 +142,12 @@ def test_weights_with_a_scale_for_each_input_channel_stay_real():
     assert "QLinearConv" not in g.check(y, "qdq_groups", 0)
 
 
+def test_a_mean_over_what_ceil_mode_adds_keeps_its_divisor():
+    g = Builder()
+    window = {"kernel_shape": [2, 4], "strides": [2, 4], "ceil_mode": 1, "count_include_pad": 1}
+    g.check(g.qdq(g.op("AveragePool", g.image(), **window)), "qdq_groups", STEP)
+
+
 def test_signed_activations_become_unsigned():
     g = Builder("int8")
     y = g.qdq(g.conv(g.image()))
@@ -243,6 +249,7 @@ def test_dynamic_scales_join_their_product(per):
     "tail",
     [
         lambda g, y: g.op("Gelu", y),
+        lambda g, y: g.op("LeakyRelu", y, alpha=0.3),
         lambda g, y: g.op("Gelu", y, approximate="tanh"),
         lambda g, y: g.op("Add", g.feed((2, 7, 33)), y),
         lambda g, y: g.op("Add", y, g.feed((3, 1, 7, 1))),
@@ -251,4 +258,10 @@ def test_dynamic_scales_join_their_product(per):
 def test_the_rest_of_a_dense_layer_joins_its_product(product, tail):
     g = Builder()
     y = tail(g, g.op("Add", reals(g.rng, 33), product(g, g.feed((2, 7, 40)))))
-    assert not {"Add", "Gelu"} & set(g.check(y, "quantized_epilogue", 2e-6))
+    assert not {"Add", "Gelu", "LeakyRelu"} & set(g.check(y, "quantized_epilogue", 2e-6))
+
+
+def test_a_sum_after_a_product_by_a_vector_is_no_bias():
+    g = Builder()
+    product = g.op("MatMul", g.qdq(g.feed((9, 40))), g.qdq(g.feed((40,))))
+    g.check(g.op("Add", product, reals(g.rng, 9)), "quantized_epilogue", 2e-6)

@@ -65,6 +65,15 @@ def test_no_fusion_or_folding_hides_a_node_and_a_declined_one_stays_ours(scaffol
     assert ("Relu", "mine") not in implementations(chosen, feeds)
 
 
+def test_a_node_that_a_pass_takes_beyond_its_specification_stays_ours(scaffolds):
+    """Here a product of FLOAT by weights that are still FLOAT16."""
+    random = np.random.default_rng(0)
+    x, w = random.normal(size=(2, 8, 8)).astype(np.float16)
+    model = parsed("g (float16[8,8] x) => (float16[8,8] y) { p = MatMul(x, w)  y = Exp(p) }", w=w)
+    got = Evaluator(model, 1, plugins=[scaffolds]).run(None, {"x": x})
+    np.testing.assert_array_equal(got, Evaluator(model, 1).run(None, {"x": x}))
+
+
 def test_a_plugin_adds_an_operator_in_a_domain_of_its_own(scaffolds):
     model = parsed("g (float[n] x) => (float[n] y) { c = my.domain.Copy(x)  y = Neg(c) }")
     model.opset_import.add(domain="my.domain", version=1)

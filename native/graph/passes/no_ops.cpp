@@ -6,10 +6,6 @@
 namespace onnx_light {
 namespace {
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> op_types) {
-  return std::ranges::find(op_types, node.op_type) != op_types.end();
-}
-
 bool is_all(const Tensor& constant, double wanted) {
   if (!(kNumbers | DType::Bool).contains(constant.dtype()) || constant.size() > 64) return false;
   for (int64_t i = 0; i < constant.size(); ++i) {
@@ -23,13 +19,6 @@ bool is_neutral(const GraphEditor& graph, ValueId id, double wanted, ValueId oth
   const Tensor constant = graph.constant(id);
   return constant.size() == 1 && constant.dtype() == graph.element_type(other) &&
          constant.rank() <= std::max<int64_t>(graph.rank(other), 0) && is_all(constant, wanted);
-}
-
-bool keeps_order(const Shape& permutation) {
-  for (int64_t axis = 0; axis < permutation.size(); ++axis) {
-    if (permutation[axis] != axis) return false;
-  }
-  return true;
 }
 
 // The input that the node passes on; kOmitted if it does anything.
@@ -56,8 +45,8 @@ ValueId passed_on(const GraphEditor& graph, const Node& node) {
   } else if (node.is("Pad")) {
     passes = keeps_shape && is_all(graph.constant(second), 0);
   } else if (node.is("Transpose")) {
-    passes = keeps_shape && node.has("perm") && !node.get_ints("perm").empty() &&
-             keeps_order(node.get_ints("perm"));
+    const Shape order = graph.permutation(&node);
+    passes = keeps_shape && !order.empty() && std::ranges::is_sorted(order);
   }
   return passes ? x : kOmitted;
 }

@@ -10,8 +10,7 @@ namespace onnx_light {
 namespace {
 
 bool is_view(const Node* node) {
-  return node && (node->is("Reshape") || node->is("Flatten") || node->is("Squeeze") ||
-                  node->is("Unsqueeze"));
+  return node && is_one_of(*node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"});
 }
 
 // The constant that makes Reshape turn `from` into `to`: 0 copies a size, and -1 takes the rest.
@@ -59,36 +58,22 @@ void merge_views(GraphEditor& graph, Node& node) {
   }
 }
 
-// Empty unless it is a permutation.
-Shape permutation_of(const GraphEditor& graph, const Node& node) {
-  Shape order = node.get_ints("perm");
-  const bool reverses = order.empty();
-  for (int64_t axis = graph.rank(node.input(0)); reverses && axis > 0;) order.push_back(--axis);
-  for (int64_t axis = 0; axis < order.size(); ++axis) {
-    if (!order.contains(axis)) return {};
-  }
-  return order;
-}
-
-void simplify_transpose(GraphEditor& graph, Node& node) {
-  const ValueId x = node.input(0);
-  Shape order = permutation_of(graph, node);
-  if (order.empty()) return;
-  if (Node* first = graph.producer(x); first && first->is("Transpose")) {
-    const Shape earlier = permutation_of(graph, *first);
-    if (earlier.size() != order.size()) return;
-    for (int64_t& axis : order) axis = earlier[axis];
-    Node both = make_node("Transpose", node.opset, {first->input(0)});
-    both.set_ints("perm", order);
-    graph.replace({first, &node}, std::move(both));
-  }
+void merge_transposes(GraphEditor& graph, Node& node) {
+  Node* first = graph.producer(node.input(0));
+  const Shape earlier = graph.permutation(first);
+  Shape order = graph.permutation(&node);
+  if (order.empty() || earlier.size() != order.size()) return;
+  for (int64_t& axis : order) axis = earlier[axis];
+  Node both = make_node("Transpose", node.opset, {first->input(0)});
+  both.set_ints("perm", order);
+  graph.replace({first, &node}, std::move(both));
 }
 
 void simplify_views(GraphEditor& graph) {
   for (Node* node : graph.nodes("Reshape")) free_from_shape_nodes(graph, *node);
   for (Node* node : graph.nodes()) {
     if (is_view(node)) merge_views(graph, *node);
-    if (node->is("Transpose")) simplify_transpose(graph, *node);
+    if (node->is("Transpose")) merge_transposes(graph, *node);
   }
 }
 

@@ -6,8 +6,6 @@
 
 namespace onnx_light {
 
-OL_SIMD_DECLARE(Loop add_loops(DType type));
-
 namespace {
 
 enum Output { kY, kPresentKey, kPresentValue, kScores };
@@ -66,9 +64,7 @@ class MultiHeadAttention : public Kernel {
                core_.heads());
       const int64_t size = checked_mul(heads.heads, heads.width);
       if (bias && !is_split && used + size <= bias->size()) {
-        const Tensor part = ctx.cast(bias->view(used, {size}), DType::Float);
-        heads.tensor = Tensor(DType::Float, x.shape());
-        map_into(ctx, OL_SIMD(ctx.isa(), add_loops)(DType::Float), {&x, &part}, heads.tensor);
+        heads.tensor = broadcast_sum(ctx, x, ctx.cast(bias->view(used, {size}), DType::Float));
       }
       used += size;
     }

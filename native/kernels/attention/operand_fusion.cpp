@@ -11,16 +11,6 @@ namespace {
 
 using namespace fused_attention;
 
-// Empty unless the node is a valid Transpose of known rank.
-Shape permutation_of(const GraphEditor& graph, const Node* node) {
-  if (!node || !node->is("Transpose")) return {};
-  const Shape& order = node->get_ints("perm");
-  for (int64_t axis = 0; axis < order.size(); ++axis) {
-    if (!order.contains(axis)) return {};
-  }
-  return order.size() == graph.rank(node->input(0)) ? order : Shape();
-}
-
 // The strides at which a tensor of `shape`, transposed by `order` and reshaped to `target`, lies in
 // the memory of the first. Empty if it has none. An axis of one element counts as the outermost.
 Shape strides_of_view(const Shape& shape, const Shape& order, const Shape& target) {
@@ -54,7 +44,7 @@ class Operands {
       }
     }
     Node* next = graph_.sole_consumer(node_->output(0));
-    Shape order = permutation_of(graph_, next);
+    Shape order = graph_.permutation(next);
     if (order.size() != 4 || order[3] != 3) return;
     for (int64_t& axis : order) axis = node_->get_ints(kPermutation)[axis];
     node_->set_ints(kPermutation, order);
@@ -86,7 +76,7 @@ class Operands {
 
   bool absorb_transpose(Input input) {
     Node* transpose = producer(input);
-    const Shape order = permutation_of(graph_, transpose);
+    const Shape order = graph_.permutation(transpose);
     if (order.size() != 4) return false;
     reorder(input, order);
     return read(input, transpose->input(0), {transpose});
@@ -111,12 +101,12 @@ class Operands {
   bool absorb_view(Input input) {
     Node* view = producer(input);
     Node* transpose = view && view->is("Reshape") ? graph_.producer(view->input(0)) : nullptr;
-    const Shape order = permutation_of(graph_, transpose);
+    const Shape order = graph_.permutation(transpose);
     if (order.empty()) return false;
     const Shape from = graph_.type(transpose->input(0)).shape,
                 target = graph_.type(view->output(0)).shape;
     const auto is_open = [](int64_t size) { return size <= 0; };
-    if (target.size() != 4 || std::ranges::any_of(from, is_open) ||
+    if (from.empty() || target.size() != 4 || std::ranges::any_of(from, is_open) ||
         std::ranges::any_of(target, is_open) || from.product() != target.product()) {
       return false;
     }

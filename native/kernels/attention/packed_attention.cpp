@@ -1,6 +1,6 @@
 #include "kernels/attention/packed_attention.h"
 
-#include "core/strided.h"
+#include "kernels/elementwise/map.h"
 #include "kernels/linalg/operands.h"
 #include "kernels/shape/concat.h"
 
@@ -8,14 +8,6 @@ namespace onnx_light {
 namespace {
 
 constexpr float kLowestFloat = -__FLT_MAX__;
-
-Tensor sum_of(const NodeScope& scope, const Tensor& a, const Tensor& b) {
-  const Shape shape = broadcast_shapes(a.shape(), b.shape());
-  Tensor sum = broadcast_to(scope, a, shape).clone();
-  const Tensor other = broadcast_to(scope, b, shape);
-  for (int64_t i = 0; i < sum.size(); ++i) sum.raw<float>()[i] += other.raw<float>()[i];
-  return sum;
-}
 
 }  // namespace
 
@@ -71,7 +63,7 @@ Tensor MaskedAttention::attend(const NodeScope& scope, AttentionProblem& p, cons
   Tensor mask = padding ? padding_mask(*padding, p, is_causal) : Tensor();
   if (bias) {
     const Tensor added = checked_attention_bias(scope, *bias, q, p.k.rows);
-    mask = padding ? sum_of(scope, added, mask) : added;
+    mask = padding ? broadcast_sum(scope, added, mask) : added;
   }
   if (mask.defined()) p.mask = Heads::broadcast(mask, q.batch, q.heads, q.rows);
   p.hidden_score = kLowestFloat;

@@ -7,8 +7,6 @@
 
 namespace onnx_light {
 
-OL_SIMD_DECLARE(Loop add_loops(DType type));
-
 namespace {
 
 // Small planes are staged together, so that they are read long after their stores have finished.
@@ -191,12 +189,9 @@ OL_REGISTER(with_gemm_tuning(KernelDef("Conv", 1))
 }  // namespace
 
 void finish_by_broadcasting(Context& ctx, const Tensor& sums, const Activation& activation) {
-  const Tensor& addend = ctx.input(kConvAddend);
   OL_CHECK(ctx.node().domain == kInternalDomain, "the fourth input must have the result's shape ",
            sums.shape());
-  require_same_type(sums, addend);
-  Tensor y(DType::Float, broadcast_shape({&sums, &addend}));
-  map_into(ctx, OL_SIMD(ctx.isa(), add_loops)(y.dtype()), {&sums, &addend}, y);
+  Tensor y = broadcast_sum(ctx, sums, ctx.input(kConvAddend));
   if (activation) activate(ctx, activation, y);
   ctx.set_output(0, y);
 }

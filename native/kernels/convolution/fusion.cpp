@@ -9,11 +9,6 @@
 namespace onnx_light {
 namespace {
 
-// The input of a binary node that is not `known`.
-ValueId other_input(const Node& node, ValueId known) {
-  return node.inputs[node.inputs[0] == known];
-}
-
 // False if a weight overflows or vanishes, which scaling the sum would not have made it do.
 bool scale_weights(const float* from, int64_t count, double scale, float* to) {
   bool is_lost = false;

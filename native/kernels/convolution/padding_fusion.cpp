@@ -18,8 +18,7 @@ bool pads_with_zeros(const GraphEditor& graph, const Node& pad) {
 
 // The Conv's own pads with the Pad's added; empty if that pads other axes too, or crops.
 Shape joint_pads(const GraphEditor& graph, const Node& pad, const Node& conv) {
-  const Tensor listed = graph.constant(pad.input(1));
-  const Shape outer = listed.dtype() == DType::Int64 ? listed.to_ints() : pad.get_ints("pads");
+  const Shape outer = graph.argument(pad, "pads", 1);
   const int64_t rank = graph.rank(conv.input(1)), spatial = rank - 2;
   if (spatial < 1 || outer.size() != 2 * rank) return {};
   const std::string_view mode = conv.get_string("auto_pad", "NOTSET");

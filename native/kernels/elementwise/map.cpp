@@ -228,6 +228,13 @@ void require_same_type(const Tensor& a, const Tensor& b) {
            b.dtype());
 }
 
+Tensor broadcast_sum(const NodeScope& scope, const Tensor& a, const Tensor& b) {
+  require_same_type(a, b);
+  Tensor sum(a.dtype(), broadcast_shape({&a, &b}));
+  map_into(scope, OL_SIMD(scope.isa(), add_loops)(compute_type(a.dtype())), {&a, &b}, sum);
+  return sum;
+}
+
 void run_map(Context& ctx, LoopFinder find, MapInputs inputs, DType output_type) {
   const DType type = inputs.begin()[0]->dtype();
   const Loop loop = find(ctx.isa(), compute_type(type));

@@ -23,6 +23,10 @@ void map_bits_into(const NodeScope& scope, Loop loop, MapInputs inputs, Tensor& 
 Shape broadcast_shape(MapInputs inputs);
 void require_same_type(const Tensor& a, const Tensor& b);
 
+// Add, for the kernels that include one.
+OL_SIMD_DECLARE(Loop add_loops(DType type));
+Tensor broadcast_sum(const NodeScope& scope, const Tensor& a, const Tensor& b);
+
 // Makes output 0, of the first input's type unless one is given. That type also picks the loop.
 void run_map(Context& ctx, LoopFinder find, MapInputs inputs, DType output_type = DType::Undefined);
 

@@ -64,8 +64,6 @@ OL_LOOPS(shrink) {
 #if OL_ONCE
 #include <limits>
 
-#include <limits>
-
 #include "kernels/elementwise/map.h"
 
 namespace onnx_light {

@@ -18,19 +18,19 @@ inline std::optional<double> scalar_constant(const GraphEditor& graph, ValueId i
   return value.to_double();
 }
 
-struct Scaling {
+struct ScaledValue {
   ValueId x;
   double factor;  // Finite, and not zero.
 };
 
 // For a Mul or a Div by such a constant. `node` may be null.
-inline std::optional<Scaling> scaling_of(const GraphEditor& graph, const Node* node) {
+inline std::optional<ScaledValue> scaling_of(const GraphEditor& graph, const Node* node) {
   if (!node || (!node->is("Mul") && !node->is("Div"))) return {};
   for (int side = 1; side >= node->is("Div"); --side) {
     const ValueId x = node->input(!side);
     const auto value = scalar_constant(graph, node->input(side), x);
     if (value && __builtin_isnormal(float(*value))) {
-      return Scaling{x, node->is("Div") ? 1 / *value : *value};
+      return ScaledValue{x, node->is("Div") ? 1 / *value : *value};
     }
   }
   return {};

@@ -7,8 +7,6 @@
 
 namespace onnx_light {
 
-OL_SIMD_DECLARE(Loop add_loops(DType type));
-
 namespace {
 
 using namespace dense;
@@ -48,11 +46,7 @@ class Dense : public Kernel {
     if (ctx.has_input(kBias)) product.epilogue.column_bias = ctx.input(kBias).data<float>();
     const Activated activated(activation_, product);
     gemm(ctx, product, GemmTuning::of(ctx));
-    if (!residual || fits) return;
-    require_same_type(y, *residual);
-    Tensor sum(DType::Float, broadcast_shape({&y, residual}));
-    map_into(ctx, OL_SIMD(ctx.isa(), add_loops)(DType::Float), {&y, residual}, sum);
-    ctx.set_output(0, sum);
+    if (residual && !fits) ctx.set_output(0, broadcast_sum(ctx, y, *residual));
   }
 
  private:

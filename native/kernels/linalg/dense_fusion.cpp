@@ -20,7 +20,7 @@ class DenseLayer {
       return;
     Node* next = graph_.sole_consumer(product_.output(0));
     if (next && next->is("Add") &&
-        takes_bias(beside(*next, product_.output(0)), product_.output(0))) {
+        takes_bias(other_input(*next, product_.output(0)), product_.output(0))) {
       take(*next);
       next = graph_.sole_consumer(product_.output(0));
     }
@@ -36,7 +36,7 @@ class DenseLayer {
       if (next->input(0) != x || (has_bias && (view || !takes_bias(next->input(1), x)))) return;
       call.write_to(product_);
     } else if (next->is("Add")) {
-      graph_.set_input(product_, kResidual, beside(*next, x));
+      graph_.set_input(product_, kResidual, other_input(*next, x));
     } else {
       return;
     }
@@ -49,8 +49,6 @@ class DenseLayer {
   }
 
  private:
-  static ValueId beside(const Node& add, ValueId known) { return add.input(add.input(0) == known); }
-
   bool is_bias(ValueId id, ValueId sum) const {
     const Tensor bias = graph_.constant(id);
     return bias.dtype() == graph_.element_type(product_.input(kB)) && bias.rank() > 0 &&

@@ -79,6 +79,16 @@ void attention(Inference& f, DType type) {
   if (f.has_shape(0) && f.shape(0).size() == 3) with_last_size(f, type, -1);
 }
 
+void group_query_attention(Inference& f) {
+  attention(f, f.type(0));
+  if (f.node.get_string("k_quant_type", "NONE") == "NONE" &&
+      f.node.get_string("v_quant_type", "NONE") == "NONE") {
+    return;
+  }
+  const DType codes = f.node.get_int("kv_cache_bit_width", 0) == 8 ? DType::Int8 : DType::UInt8;
+  f.set_type(1, codes), f.set_type(2, codes);
+}
+
 OL_INFER("", "MatMul", [](Inference& f) { product(f, f.type(0)); });
 OL_INFER("", "MatMulInteger", [](Inference& f) { product(f, DType::Int32); });
 OL_INFER("", "QLinearMatMul", [](Inference& f) { product(f, f.type(7), 3); });
@@ -96,7 +106,8 @@ OL_INFER("com.microsoft", "MatMulIntegerToFloat", [](Inference& f) { product(f, 
 OL_INFER("com.microsoft", "MatMulNBits MatMulBnb4",
          [](Inference& f) { with_last_size(f, f.type(0), f.node.get_int("N")); });
 OL_INFER("com.microsoft", "GatherBlockQuantized", [](Inference& f) { f.set_type(0, f.type(2)); });
-OL_INFER("com.microsoft", "Attention GroupQueryAttention MultiHeadAttention",
+OL_INFER("com.microsoft", "GroupQueryAttention", group_query_attention);
+OL_INFER("com.microsoft", "Attention MultiHeadAttention",
          [](Inference& f) { attention(f, f.type(0)); });
 OL_INFER("com.microsoft", "QAttention", [](Inference& f) { attention(f, f.type(2)); });
 

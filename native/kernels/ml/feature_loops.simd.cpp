@@ -1,33 +1,17 @@
 #include "kernels/ml/feature_loops.h"
 
-#include "simd/math.h"
+#include "kernels/reduction/lanes.h"
 
 namespace onnx_light::OL_ISA {
 namespace {
 
 constexpr int64_t kWidth = kLanes<float>;
 
-// Calls body(first, count) on each vector of a row.
-template <class Body>
-OL_INLINE void along(int64_t width, Body body) {
-  int64_t i = 0;
-  for (; i + kWidth <= width; i += kWidth) body(i);
-  if (i < width) body(i, width - i);
-}
-
-template <class... Count>
-OL_INLINE Floats load_or(float fill, const float* source, Count... count) {
-  if constexpr (sizeof...(count)) {
-    return load_partial(source, count..., fill);
-  } else {
-    return load(source);
-  }
-}
-
 OL_INLINE float largest_of(const float* row, int64_t width) {
   Floats largest = splat(-kInfinity);
-  along(width,
-        [&](int64_t i, auto... n) { largest = max(largest, load_or(-kInfinity, row + i, n...)); });
+  for_each_vector<float>(width, [&](int64_t i, auto... n) {
+    largest = max(largest, load_or(row + i, -kInfinity, n...));
+  });
   return reduce_max(largest);
 }
 
@@ -52,8 +36,8 @@ void softmax_scores(float* scores, int64_t rows, int64_t columns) {
     transform(scores, scores, count * columns, [](Floats v) { return exp_nonpositive(v); });
     for (int64_t r = 0; r < count; ++r) {
       Floats sum = {};
-      along(columns,
-            [&](int64_t i, auto... n) { sum += load_or(0, scores + r * columns + i, n...); });
+      for_each_vector<float>(
+          columns, [&](int64_t i, auto... n) { sum += load_some(scores + r * columns + i, n...); });
       each[r] = 1 / reduce_add(sum);
     }
     for (int64_t r = 0; r < count; ++r) {
@@ -69,7 +53,7 @@ void logistic_scores(float* scores, int64_t count) {
 void scale_rows(const float* x, int64_t rows, int64_t width, const float* offsets,
                 const float* scales, float* y) {
   for (int64_t r = 0; r < rows; ++r, x += width, y += width) {
-    along(width, [&](int64_t i, auto... n) {
+    for_each_vector<float>(width, [&](int64_t i, auto... n) {
       const Floats centred = load_floats(x + i, n...) - load_floats(offsets + i, n...);
       store_floats(y + i, centred * load_floats(scales + i, n...), n...);
     });
@@ -79,13 +63,13 @@ void scale_rows(const float* x, int64_t rows, int64_t width, const float* offset
 void normalize_rows(const float* x, int64_t rows, int64_t width, Norm norm, float* y) {
   for (int64_t r = 0; r < rows; ++r, x += width, y += width) {
     Floats sum = {};
-    along(norm == Norm::Max ? 0 : width, [&](int64_t i, auto... n) {
+    for_each_vector<float>(norm == Norm::Max ? 0 : width, [&](int64_t i, auto... n) {
       const Floats v = load_floats(x + i, n...);
       sum += norm == Norm::L1 ? abs(v) : v * v;
     });
     float size = norm == Norm::Max ? largest_of(x, width) : reduce_add(sum);
     size = size == 0 ? 1 : norm == Norm::L2 ? __builtin_sqrtf(size) : size;
-    along(width, [&](int64_t i, auto... n) {
+    for_each_vector<float>(width, [&](int64_t i, auto... n) {
       store_floats(y + i, load_floats(x + i, n...) / size, n...);
     });
   }
@@ -128,7 +112,7 @@ void svm_kernel_values(const SvmKernel& kernel, const float* x, int64_t width, c
 
 float weighted_sum(const float* weights, const float* values, int64_t count) {
   Floats sum = {};
-  along(count, [&](int64_t i, auto... n) {
+  for_each_vector<float>(count, [&](int64_t i, auto... n) {
     sum += load_floats(weights + i, n...) * load_floats(values + i, n...);
   });
   return reduce_add(sum);

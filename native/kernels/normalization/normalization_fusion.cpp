@@ -9,8 +9,7 @@ namespace {
 
 // The first axis, counted from the end, of a mean over the last axes; 0 for any other.
 int64_t first_axis(const GraphEditor& graph, const Node& mean) {
-  const Tensor given = graph.constant(mean.input(1));
-  Shape axes = given.dtype() == DType::Int64 ? given.to_ints() : mean.get_ints("axes");
+  Shape axes = graph.argument(mean, "axes", 1);
   if (!mean.get_int("keepdims", 1)) return 0;
   const int64_t rank = graph.rank(mean.input(0));
   for (int64_t& axis : axes) axis -= axis >= 0 && axis < rank ? rank : 0;
@@ -23,7 +22,9 @@ int64_t first_axis(const GraphEditor& graph, const Node& mean) {
 // A constant that every row of `x` shares, without its leading axes; not defined for any other.
 Tensor row_weights(const GraphEditor& graph, ValueId id, ValueId x, int64_t axis) {
   const Tensor weights = graph.constant(id);
-  if (weights.dtype() != graph.element_type(x) || weights.rank() > graph.rank(x)) return {};
+  if (!weights.defined() || weights.dtype() != graph.element_type(x) ||
+      weights.rank() > graph.rank(x))
+    return {};
   const Shape& shape = weights.shape();
   for (int64_t i = -shape.size(); i < 0; ++i) {
     if (weights.dim(i) != 1 && (i < axis || weights.dim(i) != graph.dim(x, i))) return {};
@@ -32,8 +33,8 @@ Tensor row_weights(const GraphEditor& graph, ValueId id, ValueId x, int64_t axis
 }
 
 bool is_normalization(const Node& node) {
-  return (node.is("LayerNormalization") || node.is("RMSNormalization") ||
-          node.is("SimplifiedLayerNormalization")) &&
+  return is_one_of(node,
+                   {"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"}) &&
          std::count(node.outputs.begin(), node.outputs.end(), kOmitted) + 1 ==
              std::ssize(node.outputs);
 }
@@ -51,8 +52,8 @@ void absorb_weights(GraphEditor& graph, Node& norm) {
         graph.element_type(y) != graph.element_type(norm.input(0))) {
       continue;
     }
-    const Tensor weights = row_weights(graph, next->input(next->input(0) == y), norm.input(0),
-                                       norm.get_int("axis", -1));
+    const Tensor weights =
+        row_weights(graph, other_input(*next, y), norm.input(0), norm.get_int("axis", -1));
     if (!weights.defined()) continue;
     graph.set_input(norm, input, graph.add_constant(weights));
     graph.absorb(norm, *next);

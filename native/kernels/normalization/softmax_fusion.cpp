@@ -9,8 +9,7 @@ constexpr int kOneAxisOpset = 13;
 
 // Empty unless the reduction keeps its dimensions and has one constant axis.
 Shape only_axis(const GraphEditor& graph, const Node& reduction) {
-  const Tensor input = graph.constant(reduction.input(1));
-  Shape axes = input.defined() ? input.to_ints() : reduction.get_ints("axes");
+  Shape axes = graph.argument(reduction, "axes", 1);
   if (axes.size() != 1 || !reduction.get_int("keepdims", 1)) return {};
   const int64_t rank = graph.rank(reduction.input(0));
   if (axes[0] >= 0 && axes[0] < rank) axes[0] -= rank;

@@ -5,8 +5,6 @@
 
 namespace onnx_light {
 
-OL_SIMD_DECLARE(Loop add_loops(DType type));
-
 void activate(const Activation& activation, float* values, int64_t count) {
   activation.apply(values, count);
 }
@@ -40,11 +38,7 @@ void DenseTail::finish(float* y, int64_t stride, const Block& block) const {
 }
 
 void DenseTail::set_output(Context& ctx, const Tensor& y) const {
-  if (!unlike_residual_) return ctx.set_output(0, y);
-  require_same_type(y, *unlike_residual_);
-  Tensor sum(DType::Float, broadcast_shape({&y, unlike_residual_}));
-  map_into(ctx, add_, {&y, unlike_residual_}, sum);
-  ctx.set_output(0, sum);
+  ctx.set_output(0, unlike_residual_ ? broadcast_sum(ctx, y, *unlike_residual_) : y);
 }
 
 }  // namespace onnx_light

@@ -9,6 +9,7 @@ namespace {
 
 Tensor dense_layer(const Context& ctx, const IntegerProduct& product,
                    const IntegerOperands& operands, const DenseTail& tail) {
+  OL_CHECK(!tail.bias || product.b_shape(ctx).size() > 1, "a bias needs a B that is no vector");
   return product.run(ctx, operands,
                      {.type = DType::Float,
                       .real_bias = tail.bias,

@@ -1,14 +1,12 @@
 // com.microsoft.QEmbedLayerNormalization: BERT's embeddings, from 8-bit tables.
 #include <algorithm>
 
-#include "kernels/elementwise/loop.h"
+#include "kernels/elementwise/map.h"
 #include "kernels/normalization/standardize_loops.h"
 #include "kernels/quantization/codes.h"
 #include "kernels/quantization/linear_loops.h"
 
 namespace onnx_light {
-
-OL_SIMD_DECLARE(Loop add_loops(DType type));
 
 namespace {
 

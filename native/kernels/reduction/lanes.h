@@ -70,7 +70,6 @@ OL_INLINE V fold_vectors(int64_t length, V total, Term term, Combine combine) {
 }
 
 inline constexpr auto kAdd = [](auto a, auto b) { return a + b; };
-inline constexpr auto kMin = [](auto a, auto b) { return min(a, b); };
 inline constexpr auto kMax = [](auto a, auto b) { return max(a, b); };
 inline constexpr auto kMaxOrNan = [](auto a, auto b) { return max_or_nan(a, b); };
 

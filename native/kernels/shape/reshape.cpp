@@ -2,6 +2,7 @@
 #include "kernels/shape/reshape.h"
 
 #include "kernels/shape/arguments.h"
+#include "kernels/shape/span.h"
 
 namespace onnx_light {
 
@@ -32,12 +33,10 @@ namespace {
 
 void run_shape(Context& ctx) {
   const Shape& shape = ctx.input(0).shape();
-  const auto bound = [&](std::string_view name, int64_t fallback) {
-    const int64_t axis = ctx.node().get_int(name, fallback);
-    return axis < 0 ? std::max<int64_t>(axis + shape.size(), 0) : std::min(axis, shape.size());
-  };
-  const int64_t start = bound("start", 0), end = bound("end", shape.size());
-  ctx.set_output(0, Tensor::from_ints(shape.slice(start, std::max(start, end))));
+  const Node& node = ctx.node();
+  const Span span =
+      clamp_span(node.get_int("start", 0), node.get_int("end", shape.size()), 1, shape.size());
+  ctx.set_output(0, Tensor::from_ints(shape.slice(span.first, span.first + span.count)));
 }
 
 void run_size(Context& ctx) {

@@ -98,8 +98,8 @@ void ConvLayer::run_strips(const NodeScope& scope, const PixelConvolution& probl
   share_out(scope, s.images * down * across, depthwise_work(s), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t top = i / across % down * rows, left = i % across * kStripWidth;
-      const Strip strip{i / across / down, top, std::min(rows, height - top), left,
-                        std::min<int64_t>(kStripWidth, width - left)};
+      const PixelStrip strip{i / across / down, top, std::min(rows, height - top), left,
+                             std::min<int64_t>(kStripWidth, width - left)};
       loop(s, strip, depthwise_.data<float>(), problem.results);
       for (int64_t row = top; problem.activation && row < top + strip.rows; ++row) {
         problem.activate((strip.image * height + row) * width + left, strip.columns, 0, s.channels);

@@ -72,10 +72,10 @@ OL_SIMD_DECLARE(void filter_channels(const PixelTiles& tiles, int64_t channels,
                                      const float* weights, const PixelResults& results));
 // A few rows of up to kStripWidth results, for the same job as filter_channels.
 inline constexpr int kStripWidth = 7, kTallestStripKernel = 7;
-struct Strip {
+struct PixelStrip {
   int64_t image, row, rows, column, columns;
 };
-using StripLoop = void (*)(const Sweep& sweep, const Strip& strip, const float* weights,
+using StripLoop = void (*)(const Sweep& sweep, const PixelStrip& strip, const float* weights,
                            const PixelResults& results);
 OL_SIMD_DECLARE(StripLoop strip_loop(const Sweep& sweep));  // Null if it has none for the window.
 

@@ -8,7 +8,7 @@ namespace {
 template <int Kernel, int Stride>
 class StripFilter {
  public:
-  static void run(const Sweep& s, const Strip& strip, const float* weights,
+  static void run(const Sweep& s, const PixelStrip& strip, const float* weights,
                   const PixelResults& results) {
     const ResultWriter writer(results);
     const int64_t channels = s.channels, pitch = (channels + kWidth - 1) / kWidth * kWidth;
@@ -40,7 +40,7 @@ class StripFilter {
     int64_t pitch, channels, target, pixels;
   };
 
-  OL_INLINE static void locate(const Sweep& s, const Strip& strip, int64_t row, Line* lines) {
+  OL_INLINE static void locate(const Sweep& s, const PixelStrip& strip, int64_t row, Line* lines) {
     const int64_t pixel_bytes = s.channels * sizeof(float);
     const Longs padding = splat(reinterpret_cast<int64_t>(s.padding));
     for (int lane = 0; lane < kRead; lane += kLanes<int64_t>) {

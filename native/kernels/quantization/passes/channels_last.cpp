@@ -148,7 +148,7 @@ class Relayout {
   int64_t rank_ = 0;
 };
 
-void keep_channels_last(GraphEditor& graph) {
+void keep_codes_channels_last(GraphEditor& graph) {
   for (Node* node : graph.nodes()) Relayout(graph, *node).apply();
 }
 
@@ -182,7 +182,7 @@ void fuse_sums(GraphEditor& graph) {
   }
 }
 
-OL_REGISTER_PASS("quantized_channels_last", Stage::Layout, keep_channels_last);
+OL_REGISTER_PASS("quantized_channels_last", Stage::Layout, keep_codes_channels_last);
 OL_REGISTER_PASS("quantized_conv_sum", Stage::Layout, fuse_sums);
 
 }  // namespace

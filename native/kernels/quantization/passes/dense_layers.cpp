@@ -1,4 +1,5 @@
 // Folds into a quantised product its scale, and then its bias, activation and residual sum.
+#include "kernels/elementwise/activation_fusion.h"
 #include "kernels/quantization/dense_tail.h"
 #include "kernels/quantization/passes/codes_in_graph.h"
 
@@ -8,10 +9,6 @@ namespace {
 Node* next(const GraphEditor& graph, const Node& node, std::string_view op_type) {
   Node* reader = graph.sole_consumer(node.output(0));
   return reader && reader->is(op_type) ? reader : nullptr;
-}
-
-ValueId beside(const Node& binary, const Node& producer) {
-  return binary.input(binary.input(0) == producer.output(0));
 }
 
 bool is_float_of_shape(const GraphEditor& graph, ValueId id, const Shape& shape) {
@@ -32,7 +29,7 @@ void fold_scale(GraphEditor& graph, Node& product) {
     return is_float_of_shape(graph, id, {}) || is_float_of_shape(graph, id, {1}) ||
            (n > 0 && is_float_of_shape(graph, id, {n}));
   };
-  ValueId a_scale = kOmitted, b_scale = beside(*scaled, *cast);
+  ValueId a_scale = kOmitted, b_scale = other_input(*scaled, cast->output(0));
   if (!is_by_column(b_scale)) return;
   Node* both = graph.producer(b_scale);
   for (int i = 0; i < 2 && both && both->is("Mul") && a_scale == kOmitted; ++i) {
@@ -66,18 +63,6 @@ void fuse_dynamic_quantization(GraphEditor& graph) {
   }
 }
 
-// Its name for Activation; empty if it is none, or has parameters.
-std::string_view activation_name(const Node& node) {
-  if (node.is("Gelu") || node.is("Gelu", kContrib) || node.is("BiasGelu", kContrib)) {
-    return node.get_string("approximate", "none") == "tanh" ? "FastGelu" : "Gelu";
-  }
-  if (node.is("FastGelu", kContrib)) return "FastGelu";
-  for (const char* name : {"Relu", "Tanh", "HardSwish"}) {
-    if (node.is(name)) return name;
-  }
-  return {};
-}
-
 void fuse_tail(GraphEditor& graph, Node& node, int bias_input) {
   const int64_t n = graph.dim(node.output(0), -1);
   if (graph.element_type(node.output(0)) != DType::Float) return;
@@ -87,17 +72,17 @@ void fuse_tail(GraphEditor& graph, Node& node, int bias_input) {
     if (fits) graph.set_input(node, bias_input, id);
     return fits;
   };
-  if (Node* add = next(graph, node, "Add"); add && take_bias(beside(*add, node))) {
+  if (Node* add = next(graph, node, "Add"); add && take_bias(other_input(*add, node.output(0)))) {
     graph.absorb(node, *add);
   }
   Node* reader = graph.sole_consumer(node.output(0));
   if (!reader) return;
-  if (const std::string_view name = activation_name(*reader); !name.empty()) {
+  if (const ActivationCall call = activation_of(*reader)) {
     if (reader->input(0) != node.output(0)) return;
     if (reader->input(1) != kOmitted && !take_bias(reader->input(1))) return;
-    node.set_string("activation", name);
+    call.write_to(node);
   } else if (reader->is("Add") && reader->opset >= 7) {
-    graph.set_input(node, bias_input + 1, beside(*reader, node));
+    graph.set_input(node, bias_input + 1, other_input(*reader, node.output(0)));
   } else {
     return;
   }
@@ -108,7 +93,8 @@ void fuse_tail(GraphEditor& graph, Node& node, int bias_input) {
 void fuse_tails(GraphEditor& graph) {
   for (Node* node : graph.nodes("MatMulNBits", kContrib)) fuse_tail(graph, *node, kNBitsBias);
   for (Node* node : graph.nodes("MatMulIntegerToFloat", kContrib)) {
-    fuse_tail(graph, *node, kIntegerToFloatBias);
+    // If B is a vector, the result's last axis is A's rows, along which no bias runs.
+    if (graph.rank(node->input(1)) >= 2) fuse_tail(graph, *node, kIntegerToFloatBias);
   }
 }
 

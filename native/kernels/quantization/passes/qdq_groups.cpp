@@ -11,10 +11,6 @@ namespace {
 
 constexpr float kInfinity = __builtin_inff();
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> op_types) {
-  return std::ranges::find(op_types, node.op_type) != op_types.end();
-}
-
 class Group {
  public:
   Group(GraphEditor& graph, Node& node) : graph_(graph), node_(node) {}
@@ -71,8 +67,10 @@ class Group {
       fused.attributes.insert(fused.attributes.end(), node_.attributes.begin(),
                               node_.attributes.end());
     }
-    if (clamp_) fused.set_float(kCodesMinimum, minimum_), fused.set_float(kCodesMaximum, maximum_);
-    graph_.replace(old, std::move(fused));
+    Node& added = graph_.replace(old, std::move(fused));
+    if (!clamp_) return;
+    added.set_float(kCodesMinimum, minimum_), added.set_float(kCodesMaximum, maximum_);
+    graph_.keep_from_plugins(added);
   }
 
   std::vector<ValueId> inputs_of(const Codes& a, const Codes& b) {
@@ -158,8 +156,7 @@ class Group {
 
   // Exporters write a global pool as a mean.
   bool is_mean_of_each_plane(int64_t rank) const {
-    const Tensor given = graph_.constant(node_.input(1));
-    const Shape axes = given.dtype() == DType::Int64 ? given.to_ints() : node_.get_ints("axes");
+    const Shape axes = graph_.argument(node_, "axes", 1);
     for (int64_t axis = 2; axis < rank; ++axis) {
       if (!axes.contains(axis) && !axes.contains(axis - rank)) return false;
     }
@@ -169,6 +166,8 @@ class Group {
   void unary(const Codes& x) {
     const bool is_mean = node_.is("ReduceMean");
     if (is_mean && !is_mean_of_each_plane(graph_.rank(x.value))) return;
+    // AveragePool then counts what ceil_mode adds, and QLinearAveragePool does not.
+    if (node_.get_int("ceil_mode", 0) && node_.get_int("count_include_pad", 0)) return;
     std::vector<ValueId> inputs;
     x.append_all(graph_, inputs), y_->append_steps(graph_, inputs);
     Node fused =

@@ -13,18 +13,16 @@ namespace {
 constexpr size_t kMostNodes = 24;
 
 bool is_elementwise(const Node& node) {
-  static constexpr std::string_view kStandard[] = {
-      "Abs",  "Add",     "Celu",        "Clip",      "Div",       "Elu",  "Erf",
-      "Exp",  "Gelu",    "HardSigmoid", "HardSwish", "LeakyRelu", "Log",  "Max",
-      "Min",  "Mish",    "Mul",         "Neg",       "Pow",       "Relu", "Selu",
-      "Sqrt", "Sigmoid", "Softplus",    "Sub",       "Swish",     "Tanh"};
-  static constexpr std::string_view kQLinear[] = {
-      "QLinearAdd", "QLinearMul", "QLinearSigmoid", "QLinearLeakyRelu", "Gelu", "FastGelu"};
-  const auto among = [&](const auto& names) {
-    return std::ranges::find(names, node.op_type) != std::end(names);
-  };
-  return is_quantize(&node) || is_dequantize(&node) || (node.domain.empty() && among(kStandard)) ||
-         (node.domain == kContrib && among(kQLinear));
+  return is_quantize(&node) || is_dequantize(&node) ||
+         is_one_of(node,
+                   {"Abs",  "Add",     "Celu",        "Clip",      "Div",       "Elu",  "Erf",
+                    "Exp",  "Gelu",    "HardSigmoid", "HardSwish", "LeakyRelu", "Log",  "Max",
+                    "Min",  "Mish",    "Mul",         "Neg",       "Pow",       "Relu", "Selu",
+                    "Sqrt", "Sigmoid", "Softplus",    "Sub",       "Swish",     "Tanh"}) ||
+         is_one_of(
+             node,
+             {"QLinearAdd", "QLinearMul", "QLinearSigmoid", "QLinearLeakyRelu", "Gelu", "FastGelu"},
+             kContrib);
 }
 
 class Formula {

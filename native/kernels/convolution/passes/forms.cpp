@@ -1,4 +1,4 @@
-#include "kernels/convolution/channels_last/forms.h"
+#include "kernels/convolution/passes/forms.h"
 
 #include <algorithm>
 #include <numeric>
@@ -16,10 +16,6 @@ using Form = std::optional<ChannelsLastForm>;
 constexpr int64_t kFewestFiltersInGroup = 4;
 // Wider windows are cheaper one axis at a time, as the channels-first pools work.
 constexpr int64_t kMostPoolTaps = 256;
-
-bool is_any(const Node& node, std::initializer_list<std::string_view> operators) {
-  return node.domain.empty() && std::ranges::find(operators, node.op_type) != operators.end();
-}
 
 Node internal(Node node, std::string_view op_type) {
   node.op_type = op_type, node.domain = kInternalDomain, node.opset = 1;
@@ -65,19 +61,20 @@ class Follower {
 
  private:
   bool follows() {
-    if (is_any(old_, {"Abs",      "Celu",        "Clip",      "Elu",       "Erf",     "Exp",
-                      "Gelu",     "HardSigmoid", "HardSwish", "LeakyRelu", "Log",     "Mish",
-                      "Neg",      "Reciprocal",  "Relu",      "Selu",      "Sigmoid", "Sin",
-                      "Softplus", "Sqrt",        "Swish",     "Tanh"})) {
+    if (is_one_of(old_, {"Abs",      "Celu",        "Clip",      "Elu",       "Erf",     "Exp",
+                         "Gelu",     "HardSigmoid", "HardSwish", "LeakyRelu", "Log",     "Mish",
+                         "Neg",      "Reciprocal",  "Relu",      "Selu",      "Sigmoid", "Sin",
+                         "Softplus", "Sqrt",        "Swish",     "Tanh"})) {
       return true;
     }
-    if (is_any(old_, {"Add", "Div", "Max", "Mean", "Min", "Mul", "Pow", "PRelu", "Sub", "Sum"})) {
+    if (is_one_of(old_,
+                  {"Add", "Div", "Max", "Mean", "Min", "Mul", "Pow", "PRelu", "Sub", "Sum"})) {
       return old_.opset >= 7 && all_are_images();
     }
     if (old_.is("SwiGLU", kInternalDomain)) return all_are_images();
-    if (is_any(old_, {"MaxPool", "AveragePool"})) return pool();
-    if (is_any(old_, {"GlobalAveragePool", "GlobalMaxPool"})) return global_pool();
-    if (is_any(old_, {"ReduceMax", "ReduceMean", "ReduceSum", "ReduceL2"})) return reduction();
+    if (is_one_of(old_, {"MaxPool", "AveragePool"})) return pool();
+    if (is_one_of(old_, {"GlobalAveragePool", "GlobalMaxPool"})) return global_pool();
+    if (is_one_of(old_, {"ReduceMax", "ReduceMean", "ReduceSum", "ReduceL2"})) return reduction();
     if (old_.is("Concat")) return concat();
     if (old_.is("Split")) return move_axis(old_.get_int("axis", 0));
     if (old_.is("Slice")) return old_.input(3) != kOmitted && move_axes(3);
@@ -116,7 +113,7 @@ class Follower {
   }
 
   bool reduction() {
-    Shape axes = old_.input(1) == kOmitted ? old_.get_ints("axes") : constant_axes(1);
+    Shape axes = graph_.argument(old_, "axes", 1);
     if (!move(axes)) return false;
     if (old_.input(1) == kOmitted) {
       form_.node.set_ints("axes", axes);
@@ -139,11 +136,6 @@ class Follower {
     return true;
   }
 
-  Shape constant_axes(int input) const {
-    const Tensor axes = graph_.constant(old_.input(input));
-    return kIntegers.contains(axes.dtype()) && axes.rank() == 1 ? axes.to_ints() : Shape();
-  }
-
   // False if there are none, or if one is out of range.
   bool move(Shape& axes) const {
     for (int64_t& axis : axes) {
@@ -161,7 +153,7 @@ class Follower {
   }
 
   bool move_axes(int input) {
-    Shape axes = constant_axes(input);
+    Shape axes = graph_.argument(old_, "axes", input);
     if (!move(axes)) return false;
     form_.node.inputs[input] = graph_.add_constant(Tensor::from_ints(axes));
     return true;

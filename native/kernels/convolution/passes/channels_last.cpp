@@ -6,9 +6,10 @@
 
 #include "graph/pass.h"
 #include "graph/rewriter.h"
-#include "kernels/convolution/channels_last/forms.h"
 #include "kernels/convolution/conv.h"
+#include "kernels/convolution/passes/forms.h"
 #include "kernels/convolution/window.h"
+#include "kernels/shape/span.h"
 
 namespace onnx_light {
 namespace {
@@ -99,13 +100,10 @@ class Layout {
 
   // So that no image is transposed just to be measured.
   void shape(Node& node, int64_t rank) {
-    const auto bound = [&](std::string_view name, int64_t fallback) {
-      const int64_t axis = node.get_int(name, fallback);
-      return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
-    };
-    const int64_t start = bound("start", 0), end = std::max(start, bound("end", rank));
+    const Span span = clamp_span(node.get_int("start", 0), node.get_int("end", rank), 1, rank);
     const ValueId sizes = graph_.add_value({DType::Int64, true, {rank}});
-    const Tensor order = Tensor::from_ints(to_first_order(rank).slice(start, end));
+    const Tensor order =
+        Tensor::from_ints(to_first_order(rank).slice(span.first, span.first + span.count));
     graph_.add(make_node("Shape", 13, {moved_[node.input(0)]}, {sizes}), node);
     graph_.replace({&node}, make_node("Gather", 13, {sizes, graph_.add_constant(order)}));
   }

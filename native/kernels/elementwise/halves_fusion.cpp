@@ -9,56 +9,51 @@
 namespace onnx_light {
 namespace {
 
-bool is_among(const Node& node, std::string_view domain,
-              std::initializer_list<std::string_view> op_types) {
-  return node.domain == domain && std::ranges::find(op_types, node.op_type) != op_types.end();
-}
-
-bool is_product(const Node& node) {
-  return is_among(node, "", {"Gemm", "MatMul"}) ||
-         is_among(node, kInternalDomain, {"Gemm", "MatMul"});
+bool is_matrix_product(const Node& node) {
+  return is_one_of(node, {"Gemm", "MatMul"}) ||
+         is_one_of(node, {"Gemm", "MatMul"}, kInternalDomain);
 }
 
 bool computes(const Node& node) {
-  return is_product(node) ||
-         is_among(node, kInternalDomain, {"Attention", "RotateHalf", "SwiGLU"}) ||
-         is_among(node, "",
-                  {"Add",
-                   "Div",
-                   "Erf",
-                   "Exp",
-                   "Gelu",
-                   "HardSigmoid",
-                   "HardSwish",
-                   "LayerNormalization",
-                   "Log",
-                   "LogSoftmax",
-                   "Mul",
-                   "Pow",
-                   "RMSNormalization",
-                   "Reciprocal",
-                   "ReduceMean",
-                   "ReduceSum",
-                   "Sigmoid",
-                   "SimplifiedLayerNormalization",
-                   "Softmax",
-                   "Sqrt",
-                   "Sub",
-                   "SwiGLU",
-                   "Swish",
-                   "Tanh"}) ||
-         is_among(node, "com.microsoft",
-                  {"Attention", "BiasGelu", "FastGelu", "Gelu", "MultiHeadAttention", "QuickGelu",
-                   "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"});
+  return is_matrix_product(node) ||
+         is_one_of(node, {"Attention", "RotateHalf", "SwiGLU"}, kInternalDomain) ||
+         is_one_of(node, {"Add",
+                          "Div",
+                          "Erf",
+                          "Exp",
+                          "Gelu",
+                          "HardSigmoid",
+                          "HardSwish",
+                          "LayerNormalization",
+                          "Log",
+                          "LogSoftmax",
+                          "Mul",
+                          "Pow",
+                          "RMSNormalization",
+                          "Reciprocal",
+                          "ReduceMean",
+                          "ReduceSum",
+                          "Sigmoid",
+                          "SimplifiedLayerNormalization",
+                          "Softmax",
+                          "Sqrt",
+                          "Sub",
+                          "SwiGLU",
+                          "Swish",
+                          "Tanh"}) ||
+         is_one_of(node,
+                   {"Attention", "BiasGelu", "FastGelu", "Gelu", "MultiHeadAttention", "QuickGelu",
+                    "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"},
+                   "com.microsoft");
 }
 
 bool rearranges(const Node& node) {
-  return is_among(node, "", {"Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+  return is_one_of(node, {"Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
 }
 
 // Exact in either type, so these follow their inputs.
 bool passes_on(const Node& node) {
-  return rearranges(node) || is_among(node, "", {"Neg", "Relu", "Slice", "Split", "Where"});
+  return rearranges(node) || is_one_of(node, {"Neg", "Relu", "Slice", "Split", "Where"});
 }
 
 class Widener {
@@ -101,7 +96,7 @@ class Widener {
 
   // Weights that a product packs stay narrow.
   bool is_packed(const Node& node, int input) const {
-    const bool multiplies = is_product(node) || node.is("Attention", "com.microsoft");
+    const bool multiplies = is_matrix_product(node) || node.is("Attention", "com.microsoft");
     return multiplies && input == 1 &&
            Weights::packs(graph_.constant(node.input(1)), node.get_int("transB", 0));
   }
@@ -134,7 +129,9 @@ class Widener {
       id = made_[narrow] = graph_.add_value(type);
       add_cast(id, DType::Float16, narrow, node);
     }
-    graph_.replace({&node}, std::move(wide));
+    const bool is_mixed = is_half(wide.input(1));
+    Node& added = graph_.replace({&node}, std::move(wide));
+    if (is_mixed) graph_.keep_from_plugins(added);
   }
 
   GraphEditor& graph_;
