@@ -42,7 +42,14 @@ function(optimize target level)
   target_compile_options(${target} PRIVATE ${level})
 endfunction()
 
-file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS core/*.cpp graph/*.cpp kernels/*.cpp plan/*.cpp)
+# CMake counts a precompiled header among a target's objects.
+function(objects_of result)
+  list(TRANSFORM ARGN REPLACE ".+" "$<FILTER:$<TARGET_OBJECTS:\\0>,EXCLUDE,[.][gp]ch$>")
+  set(${result} ${ARGN} PARENT_SCOPE)
+endfunction()
+
+file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     core/*.cpp graph/*.cpp kernels/*.cpp plan/*.cpp)
 set(simd_sources ${plain_sources})
 list(FILTER simd_sources INCLUDE REGEX "\\.simd\\.cpp$")
 list(FILTER plain_sources EXCLUDE REGEX "\\.simd\\.cpp$")
@@ -56,9 +63,22 @@ optimize(bindings -O1)
 add_library(plain OBJECT ${plain_sources})
 target_compile_options(plain PRIVATE -ffp-contract=off)
 optimize(plain -O2)
-# Parsing these is half the time of a small file.
-target_precompile_headers(plain PRIVATE <algorithm> <array> <atomic> <bit> <cmath> <cstring> <list>
-                          <memory> <optional> <string> <string_view> <unordered_map> <vector>)
+# Parsing these is half the time of a small file. Every file pays for the templates that a
+# precompiled header uses, so rarer ones, such as <cmath>, cost more here than they save.
+set(common_headers <algorithm> <bit> <cstring> <optional> <string> <string_view> <vector>)
+target_precompile_headers(plain PRIVATE ${common_headers})
+
+# Set-up code is mostly the same containers again and again, so its files are compiled in a few
+# units. Within one, even private names must differ.
+set_target_properties(plain PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+function(compile_together group pattern)
+  set(sources ${plain_sources})
+  list(FILTER sources INCLUDE REGEX "${pattern}")
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+endfunction()
+compile_together(graph "^(graph|plan)/")
+compile_together(passes "^kernels/.*(/passes/|fusion\\.cpp$)")
+compile_together(inference "^kernels/.*/inference\\.cpp$")
 
 function(add_isa name vector_bytes)
   add_library(${name} OBJECT ${simd_sources})
@@ -68,6 +88,7 @@ function(add_isa name vector_bytes)
 endfunction()
 
 add_isa(baseline 16)
+target_precompile_headers(baseline PRIVATE ${common_headers}) # For the OL_ONCE parts.
 set(wide_objects "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set(avx2_flags -mavx2 -mfma -mf16c)
@@ -81,8 +102,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   else()
     add_isa(avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
             -mprefer-vector-width=512)
+    target_precompile_headers(avx512 PRIVATE <immintrin.h>)
   endif()
-  set(wide_objects $<TARGET_OBJECTS:avx2> $<TARGET_OBJECTS:avx512>)
+  objects_of(wide_objects avx2 avx512)
 endif()
 
 # Runs on every build, and rewrites its file only when the hash has changed.
@@ -95,10 +117,9 @@ add_custom_target(build_id
 # The order matters. Of an inline function that several objects define, a linker keeps the first
 # copy; with the narrowest instruction set first, no caller gets a copy that is wider than itself.
 Python_add_library(_native MODULE WITH_SOABI ${build_id_source})
-# CMake counts a precompiled header among the objects.
-set(plain_objects "$<FILTER:$<TARGET_OBJECTS:plain>,EXCLUDE,[.][gp]ch$>")
-target_link_libraries(_native PRIVATE $<TARGET_OBJECTS:bindings> ${plain_objects}
-                      $<TARGET_OBJECTS:baseline> ${wide_objects} Threads::Threads ${CMAKE_DL_LIBS})
+objects_of(narrow_objects bindings plain baseline)
+target_link_libraries(_native PRIVATE ${narrow_objects} ${wide_objects} Threads::Threads
+                      ${CMAKE_DL_LIBS})
 add_dependencies(_native build_id bindings plain baseline)
 if(wide_objects)
   add_dependencies(_native avx2 avx512)

@@ -1,5 +1,4 @@
 // CDist, of com.microsoft: how scikit-learn's neighbour models can be exported.
-#include "core/kernel.h"
 #include "simd/vec.h"
 
 namespace onnx_light {
@@ -26,7 +25,12 @@ void OL_ISA::squared_distances(const T* point, const T* others, int64_t count, i
 template void OL_ISA::squared_distances(const float*, const float*, int64_t, int64_t, float*);
 template void OL_ISA::squared_distances(const double*, const double*, int64_t, int64_t, double*);
 
+}  // namespace onnx_light
+
 #if OL_ONCE
+#include "core/kernel.h"
+
+namespace onnx_light {
 namespace {
 
 void run_distances(Context& ctx) {
@@ -55,6 +59,5 @@ OL_REGISTER(KernelDef("CDist", 1)
                 .run(run_distances));
 
 }  // namespace
-#endif
-
 }  // namespace onnx_light
+#endif
