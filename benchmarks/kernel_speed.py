@@ -1,4 +1,4 @@
-"""Every single-operator benchmark case against onnxruntime, as the tables of docs/speed.md.
+"""Every single-operator benchmark case against onnxruntime, as the tables of docs/figures.md.
 
 No case is left out: those that get no ratio are listed with the reason.
 """

@@ -1,4 +1,4 @@
-"""Real models on our kernels, onnxruntime and OpenVINO, side by side: the table of docs/speed.md.
+"""Real models on our kernels, onnxruntime and OpenVINO, side by side, as in docs/figures.md.
 
 FOLDER holds case folders, as export_models.py makes them. Each model and thread count gets a fresh,
 pinned process, in which the runtimes take turns through their Python calls. Ours is verified first.
