@@ -47,8 +47,7 @@ void ConvTasks::run(int64_t scratch_size, FunctionRef<void(const Task&, float*)>
          scratch.data() + worker * pitch);
   };
   scope.count_tiles(count);
-  if (is_parallel) return scope.parallel_tasks(count, run_task);
-  for (int64_t index = 0; index < count; ++index) run_task(index, 0);
+  run_tasks(scope, is_parallel, count, run_task);
 }
 
 }  // namespace onnx_light

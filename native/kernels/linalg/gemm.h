@@ -24,6 +24,13 @@ struct GemmTuning {
 // OL_REGISTER(with_gemm_tuning(KernelDef("MatMul", 1)).types(...).create<MatMul>());
 KernelDef with_gemm_tuning(KernelDef definition);
 
+// As NodeScope::parallel_tasks, or else in order on the calling thread.
+template <class Body>
+void run_tasks(const NodeScope& scope, bool is_parallel, int64_t tasks, const Body& body) {
+  if (is_parallel) return scope.parallel_tasks(tasks, body);
+  for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+}
+
 // On the scope's threads, if it is large enough.
 template <class T>
 void gemm(const NodeScope& scope, const Product<T>& product, const GemmTuning& tuning = {});

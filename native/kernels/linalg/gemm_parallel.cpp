@@ -139,8 +139,7 @@ void gemm_batch(const NodeScope& scope, int64_t count, const Product<T>& common,
     }
     scope.count_tiles(blocks);
   };
-  if (is_parallel) return scope.parallel_tasks(p.tasks, run_task);
-  for (int64_t task = 0; task < p.tasks; ++task) run_task(task, 0);
+  run_tasks(scope, is_parallel, p.tasks, run_task);
 }
 
 template <class T>

@@ -143,8 +143,7 @@ void multiply_bytes(const NodeScope& scope, const ByteRows& a, const ByteWeights
                   std::min(n, p.panels * (strip + 1) / p.strips * p.width) - column});
   };
   scope.count_tiles(count * tiles);
-  if (p.is_parallel) return scope.parallel_tasks(count * tiles, run_task);
-  for (int64_t task = 0; task < count * tiles; ++task) run_task(task, 0);
+  run_tasks(scope, p.is_parallel, count * tiles, run_task);
 }
 
 }  // namespace onnx_light

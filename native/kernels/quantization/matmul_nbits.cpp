@@ -146,8 +146,7 @@ class MatMulNBits : public Kernel {
       (*product.on_finished)(product, {row, count, first * width, columns});
     };
     ctx.count_tiles(parts * strips);
-    if (is_parallel) return ctx.parallel_tasks(parts * strips, run_task);
-    for (int64_t task = 0; task < strips; ++task) run_task(task, 0);
+    run_tasks(ctx, is_parallel, parts * strips, run_task);
   }
 
   BlockFormat format_;

@@ -47,10 +47,7 @@ void convolve_by_tiles(const NodeScope& scope, const Tensor& padded, int32_t zer
     OL_SIMD(isa, convolve_winograd)(p, {first, count, column, end - column}, scratch.data());
   };
   scope.count_tiles(bands * strips);
-  if (bands * strips >= tuning.minimum_tasks) {
-    return scope.parallel_tasks(bands * strips, run_task);
-  }
-  for (int64_t task = 0; task < bands * strips; ++task) run_task(task, 0);
+  run_tasks(scope, bands * strips >= tuning.minimum_tasks, bands * strips, run_task);
 }
 
 class IntegerConvolution {
