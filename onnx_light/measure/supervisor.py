@@ -18,11 +18,11 @@ from onnx_light.measure.journal import Entry, Journal
 from onnx_light.measure.phases import Phases
 from onnx_light.measure.rehearsal import warm_up
 from onnx_light.measure.slot import Slot
-from onnx_light.measure.watchdog import EXTRA_SECONDS, Ending, supervise
+from onnx_light.measure.watchdog import EXTRA_SECONDS, Ending, reap, supervise
 from onnx_light.records.task import Measurement, Runtime, Task, TaskResult, Trial
 from onnx_light.runtime.plugins.building import COMPILE_SECONDS, library_for
 
-__all__ = ["Slot", "longest_seconds", "run_on_held_cores", "run_task", "warm_up"]
+__all__ = ["Slot", "longest_seconds", "reap", "run_on_held_cores", "run_task", "warm_up"]
 
 
 def longest_seconds(task: Task) -> float:
@@ -40,10 +40,13 @@ def longest_seconds(task: Task) -> float:
 def run_task(task: Task, slot: Slot) -> TaskResult:
     """One measurement per trial, whatever happens to the case."""
     with hold_cores(slot.cores):
-        return run_on_held_cores(task, slot)
+        result = run_on_held_cores(task, slot)
+        reap()
+        return result
 
 
 def run_on_held_cores(task: Task, slot: Slot) -> TaskResult:
+    """Its last process may still be exiting: `reap` it once the result is on its way."""
     measurements: list[Measurement] = []
     model = None
     guests: dict[str, Guest | None] = {}

@@ -1,6 +1,7 @@
 """Forking the measuring process, and turning its end, however it comes, into measurements."""
 
 import os
+import resource
 import select
 import signal
 import socket
@@ -17,13 +18,17 @@ from onnx_light.measure.journal import Entry, Journal, Phase
 from onnx_light.measure.lifetime import confine, detach, memory_limit, pinned
 from onnx_light.records.task import Limits
 
-__all__ = ["EXTRA_SECONDS", "Ending", "supervise"]
+__all__ = ["EXTRA_SECONDS", "Ending", "reap", "supervise"]
 
 # These come after the measurement, and must not cost a case its result: each has time of its own.
 _AFTERWORK: tuple[Phase, ...] = ("profiling", "saving")
 EXTRA_SECONDS = 30.0
 # poll() takes a 32-bit count of milliseconds.
 _LONGEST_POLL_SECONDS = 3600.0
+# A larger process takes so long to give its memory back that its cores must stay locked meanwhile.
+_QUICK_EXIT_BYTES = 256 << 20
+
+_unreaped: set[int] = set()
 
 
 class Ending(NamedTuple):
@@ -31,28 +36,22 @@ class Ending(NamedTuple):
     entry: Entry
     pid: int
     seconds: float
-    peak_bytes: int
+    # None if the measurements have it.
+    peak_bytes: int | None = None
 
 
 def supervise(job: Job, work: Callable[[Journal], None], first: Entry, seconds: float) -> Ending:
-    """Run `work` in a fresh, pinned process. `first` stands until it writes an entry of its own."""
+    """Run `work` in a fresh, pinned process. `first` stands until it writes an entry of its own.
+
+    A process that has said all it knows is left to exit while the caller passes that on. The
+    caller then calls `reap`.
+    """
+    reap()
     prepare_to_fork()
     with closing(Journal()) as journal:
-        # Asked here, because every page that the child touches has to be copied.
-        data_bytes = memory_limit(job.slot.sharers)
-        ended, alive = os.pipe()
-        kept = [alive, *(guest.descriptor for guest in job.guests.values() if guest)]
-        parent, started = os.getpid(), time.monotonic()
-        try:
-            with pinned(job.slot.cores):
-                pid = os.fork()
-                if pid == 0:
-                    _child(work, journal, parent, kept, data_bytes)
-        except OSError:
-            os.close(ended)
-            raise
-        finally:
-            os.close(alive)
+        started = time.monotonic()
+        pid, ended = _fork(job, work, journal)
+        _unreaped.add(pid)
         in_time = False
         try:
             in_time = _wait(ended, started + seconds)
@@ -63,16 +62,20 @@ def supervise(job: Job, work: Callable[[Journal], None], first: Entry, seconds: 
             os.close(ended)
             if not in_time:
                 os.kill(pid, signal.SIGKILL)
-            lifetime = time.monotonic() - started
-            _, wait_status, usage = os.wait4(pid, 0)
+        lifetime = time.monotonic() - started
         entry = journal.last() or first
+    for measurement in entry.measurements:
+        measurement.host = socket.gethostname()
+    if in_time and entry.phase == "done" and all(m.peak_rss_bytes for m in entry.measurements):
+        return Ending(entry, pid, lifetime)
 
+    _unreaped.remove(pid)
+    _, wait_status, usage = os.wait4(pid, 0)
     if in_time:
         cause = describe_death(os.waitstatus_to_exitcode(wait_status), f"during {entry.phase}")
     else:
         cause = _lateness(job.task.limits, entry.phase)
     for measurement in entry.measurements:
-        measurement.host = socket.gethostname()
         if measurement.status == "pending":
             measurement.iteration_seconds, measurement.call_seconds = [], None
             measurement.status, measurement.error = "crashed" if in_time else "timeout", cause
@@ -81,14 +84,42 @@ def supervise(job: Job, work: Callable[[Journal], None], first: Entry, seconds: 
     return Ending(entry, pid, lifetime, usage.ru_maxrss * 1024)
 
 
-def _child(
-    work: Callable[[Journal], None], journal: Journal, parent: int, kept: list[int], data_bytes: int
-) -> NoReturn:
-    code = 1
-    try:
-        detach(parent, keep_open=(*kept, journal.descriptor))
+def reap() -> None:
+    """Wait until no measuring process is left."""
+    while _unreaped:
+        os.waitpid(_unreaped.pop(), 0)
+
+
+def _fork(job: Job, work: Callable[[Journal], None], journal: Journal) -> tuple[int, int]:
+    """The child's pid, and a pipe that it closes as it ends."""
+    # Asked here, because every page that the child touches has to be copied.
+    data_bytes, parent = memory_limit(job.slot.sharers), os.getpid()
+    ended, alive = os.pipe()
+    kept = [alive, journal.descriptor, *(each.descriptor for each in job.guests.values() if each)]
+
+    def live() -> None:
+        detach(parent, kept)
         confine(data_bytes)
         work(journal)
+        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 < _QUICK_EXIT_BYTES:
+            os.close(alive)
+
+    try:
+        with pinned(job.slot.cores):
+            if pid := os.fork():
+                return pid, ended
+            _exit_after(live)
+    except OSError:
+        os.close(ended)
+        raise
+    finally:
+        os.close(alive)
+
+
+def _exit_after(life: Callable[[], None]) -> NoReturn:
+    code = 1
+    try:
+        life()
         code = 0
     except BaseException:
         os.write(2, traceback.format_exc().encode(errors="replace"))
@@ -98,7 +129,7 @@ def _child(
 
 
 def _wait(ended: int, deadline: float) -> bool:
-    """Whether the process closed its end of the pipe, by dying, before the deadline."""
+    """Whether the process closed its end of the pipe before the deadline."""
     poller = select.poll()
     poller.register(ended, select.POLLIN)
     while (left := deadline - time.monotonic()) > 0:

@@ -69,6 +69,7 @@ def submit_with_limit(client, task, time_limit):
     [
         (asynpool.Worker, "after_fork", ""),
         (asynpool.Worker, "_ensure_messages_consumed", "completed"),
+        (asynpool.Worker, "_make_protected_receive", "conn"),
         (asynpool.Worker, "_do_exit", "pid exitcode exc"),
         (asynpool.AsynPool, "_event_process_exit", "hub proc"),
         (asynpool.AsynPool, "_on_hard_timeout", "job"),

@@ -171,3 +171,8 @@ def test_models_and_users_cases_travel_through_the_broker_and_files_only_once(
     assert worker.log.count("Fetching the files") == 2
     assert len(list(worker.home.rglob("*.onnx"))) == 2
     assert not farm.server.keys_of_runs()
+
+
+def test_an_idle_worker_has_reaped_every_measuring_process(farm, worker):
+    assert_one_completed_row_each(run_json(*farm.backend(*selecting())))
+    wait_for(lambda: not worker.measuring_pids(), seconds=10, what="the last process to be reaped")

@@ -10,6 +10,17 @@ from types import SimpleNamespace
 def open(model, threads, options):
     return SimpleNamespace(run=lambda feeds: [np.abs(feeds["x"])])
 """
+PAUSING_ENGINE = """
+import time
+from types import SimpleNamespace
+
+def options():
+    return {"pause": 8}
+
+def open(model, threads, options):
+    pause = options.get("pause", 8) / 1000
+    return SimpleNamespace(run=lambda feeds: [pause and time.sleep(pause), abs(feeds["x"])][1:])
+"""
 
 
 def test_peers_adapters_and_named_environments_work_on_a_farm(farm, sandbox):
@@ -27,6 +38,21 @@ def test_peers_adapters_and_named_environments_work_on_a_farm(farm, sandbox):
     assert report["cases"][0]["profile"] and report["runtimes"][0]["version"]
     refused = run_cli(*farm.backend(*flags, "--against", "openvino@new"), expect=4)
     assert "no environment 'new' (it has old)" in " ".join(refused.stderr.split())
+
+
+def test_another_runtime_is_searched_confirmed_and_gated_on_a_farm(farm, sandbox):
+    (sandbox / "pausing.py").write_text(PAUSING_ENGINE)
+    save_model(unary_model(), sandbox / "bare.onnx")
+    farm.start("--allow-plugins", "--env", f"old={sys.executable}")
+    command = farm.backend("--cases", "bare.onnx", "--repeat", 3, "--runtime", "pausing.py")
+    report = run_json(*command, "--parameter", "pause=default,0,15,16", "--search", "halving")
+    assert [row["status"] for row in report["cases"]] == ["completed"] * 2 + ["pruned"] * 2
+    tuning = report["tuning_comparison"]
+    assert (tuning["selected_parameters"], tuning["verdict"]) == ({"pause": 0}, "faster")
+
+    gate = ("--against", "pausing.py@old,pause=1", "--fail-on-regression", 5)
+    (case,) = run_json(*command, *gate, expect=1)["build_comparison"]["cases"]
+    assert case["regression"] and case["ratio"] > 1.5
 
 
 def test_a_plugin_runs_only_on_workers_that_allow_it(farm, sandbox):
