@@ -13,10 +13,12 @@ _PASS = "pass."
 
 def version() -> str:
     # Importing all of it now spares each measuring process that.
-    from onnx_light.runtime import evaluator  # noqa: F401
+    from onnx_light.runtime import evaluator
     from onnx_light.runtime.build import build_id, require_fresh_build
 
     require_fresh_build()
+    # Or else the first model's set-up time would include hashing the source.
+    evaluator.warn_once_if_stale()
     try:
         return f"{metadata.version('onnx-light-farm')}+{build_id()}"
     except metadata.PackageNotFoundError:

@@ -27,7 +27,7 @@ from onnx_light.measure.journal import Entry, Journal, Phase
 from onnx_light.measure.lifetime import cores_in_use, spread_threads
 from onnx_light.measure.noise import NoiseWatch
 from onnx_light.measure.profiles import describe_steps, profile_iterations
-from onnx_light.measure.timing import Budget, take_turns
+from onnx_light.measure.timing import Budget, Timer
 from onnx_light.records.task import Measurement, Trial
 from onnx_light.runtime.ceilings import measure_peak
 from onnx_light.runtime.registry import resolve_isa
@@ -35,7 +35,6 @@ from onnx_light.verification import Side, Verdict, judge
 
 __all__ = ["Phases"]
 
-_WARMUP_SHARE = 0.2
 _KNOWN_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 _NOT_CAPPED = "--isa caps only our own kernels: this runtime used all that the CPU has."
 
@@ -127,38 +126,30 @@ class Phases:
         return contender
 
     def _time(self, contenders: list[_Contender], budget: Budget) -> None:
-        limits = self.task.limits
-        benches = [contender.bench for contender in contenders]
-        warmups: list[list[float]] = [[] for _ in benches]
-        with self._phase("warm-up") as seconds:
-            if limits.warmup:
-                allowed = budget.phase_seconds(_WARMUP_SHARE / len(benches))
-                warmups = take_turns(benches, limits.warmup, allowed)
-        self._record(warmup_seconds=seconds[0] / len(benches) if limits.warmup else 0.0)
-        iteration = max(samples[-1] if samples else 0.0 for samples in warmups)
-        # The last of several can stand in for the measurement. A cold first one is no latency.
-        is_late = min(map(len, warmups)) > 1 and budget.left() < iteration * len(benches)
+        benches, cores = [contender.bench for contender in contenders], self.job.slot.cores
+        timer = Timer(benches, budget, cold=self.task.cold_cache)
+        with self._phase("warm-up"):
+            timer.warm_up()
+        self._record(warmup_seconds=timer.warmup_seconds)
         for contender in contenders:
-            spread_threads(contender.engine.pid, self.job.slot.cores)
+            spread_threads(contender.engine.pid, cores)
 
         with self._phase("measurement"):
             for bench in benches if self.task.cold_cache else ():
-                bench.keep_cold(cache_sweeps(self.job.slot.cores))
-            watch = NoiseWatch(self.job.slot.cores, pid=contenders[0].engine.pid)
-            if is_late and not self.task.cold_cache:
-                runs = [samples[-1:] for samples in warmups]
-            else:
-                before = list(map(self._parallel_tasks, contenders))
-                allowed = budget.phase_seconds(1 / len(benches), iteration)
-                runs = take_turns(benches, limits.repeat, allowed, by_clock=self.task.cold_cache)
-                for contender, earlier, samples in zip(contenders, before, runs, strict=True):
-                    if earlier is not None and (now := self._parallel_tasks(contender)) is not None:
-                        contender.measurement.parallel_tasks = (now - earlier) // len(samples)
-            for measurement, samples in zip(self.measurements, runs, strict=True):
+                bench.keep_cold(cache_sweeps(cores))
+            watch = NoiseWatch(cores, pid=contenders[0].engine.pid)
+            before = list(map(self._parallel_tasks, contenders))
+            runs = timer.measure()
+            for contender, earlier, samples in zip(contenders, before, runs, strict=True):
+                measurement = contender.measurement
                 measurement.iteration_seconds = samples
+                measurement.warmup_seconds = timer.warmup_seconds
                 measurement.warnings += watch.warnings(samples)
                 if self.task.time_python_call:
                     measurement.call_seconds = median(samples)
+                if earlier is not None and (iterations := timer.iterations_behind(samples)):
+                    handed_out = (self._parallel_tasks(contender) or 0) - earlier
+                    measurement.parallel_tasks = handed_out // iterations
 
     def _verify(self, case: Case, contenders: list[_Contender]) -> None:
         has_expected = any(data_set.expected is not None for data_set in case.data_sets)

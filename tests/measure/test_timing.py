@@ -2,12 +2,13 @@ import math
 import os
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from onnx_light.adapters.harness.bench import PythonCalls
+from onnx_light.adapters.harness.bench import Bench, PythonCalls
 from onnx_light.measure.journal import Entry, Journal
-from onnx_light.measure.timing import Budget, take_turns
+from onnx_light.measure.timing import Budget, Timer, take_turns
 from onnx_light.records.task import Limits
 
 
@@ -62,3 +63,30 @@ def test_the_journal_ignores_an_entry_that_was_cut_short():
         assert journal.last().model == b"x" * 100_000
         os.truncate(journal.descriptor, os.fstat(journal.descriptor).st_size - 1)
         assert journal.last().phase == "setup"
+
+
+def counting_timer(warmup, seconds=60.0):
+    """A timer, and the log of its runtime's calls."""
+    calls = []
+    session = SimpleNamespace(run=lambda feeds: calls.append("run"))
+    bench = Bench(SimpleNamespace(open=lambda *_: session), "model.onnx", 1, {}, {})
+    bench.bind([{}], True)
+    limits = Limits(repeat=3, warmup=warmup, max_repeat_time=seconds, timeout=99, fit_timeout=False)
+    return Timer([bench], Budget.within(limits, 0, 0), cold=False), calls
+
+
+@pytest.mark.parametrize(("warmup", "early"), [(0, 0), (1, 1), (2, 1), (5, 4)])
+def test_the_last_of_several_warm_up_iterations_runs_right_before_the_timed_ones(warmup, early):
+    timer, calls = counting_timer(warmup)
+    timer.warm_up()
+    assert len(calls) == early
+    (samples,) = timer.measure()
+    assert len(samples) == 3 and len(calls) == warmup + 3
+    assert timer.iterations_behind(samples) == len(calls) - early
+    assert bool(timer.warmup_seconds) == bool(warmup)
+
+
+def test_a_warm_up_that_ran_out_of_time_gets_no_further_iteration():
+    timer, calls = counting_timer(5, seconds=1e-12)
+    timer.warm_up()
+    assert list(map(len, timer.measure())) == [1] and len(calls) == 2

@@ -103,6 +103,13 @@ class Bench:
             samples += self._loop.time(1, 0.0)
         return samples
 
+    def time_with_lead_in(
+        self, max_iterations: int, max_seconds: float
+    ) -> tuple[float, list[float]]:
+        """One more iteration comes first, with nothing between it and the others."""
+        (lead_in,) = self.time(1, 0.0)
+        return lead_in, self._loop.time(max_iterations, max_seconds)
+
     def _go_home(self) -> None:
         """A runtime places its helper threads around the core that it was opened on. Waking up
         on one of theirs would slow both for longer than a short measurement lasts.
