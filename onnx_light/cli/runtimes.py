@@ -26,8 +26,8 @@ def runtimes(
     """
     from onnx_light.adapters import BUILT_IN
     from onnx_light.measure.inventory import installed_runtimes
-    from onnx_light.sweep.runtime_options import inspect_runtime, install_command
-    from onnx_light.sweep.runtime_syntax import parse_runtime, parse_runtimes
+    from onnx_light.sweep.runtime_options import inspect_runtime, install_advice
+    from onnx_light.sweep.runtime_syntax import parse_runtimes
 
     installed = names or list(installed_runtimes({}))
     listed = [
@@ -44,7 +44,7 @@ def runtimes(
     for runtime in listed:
         _print_runtime(runtime)
     for name in () if names else (name for name in BUILT_IN if name not in installed):
-        print_blocks(f"{name} is not installed: run `{install_command(parse_runtime(name))}`.")
+        print_blocks(f"{name} is not installed. {install_advice(name)}.")
 
 
 def _option(declared: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -122,7 +122,7 @@ class Engine:
             return self._open(model).run
         with tempfile.NamedTemporaryFile(suffix=".onnx", dir=self.folder) as file:
             Path(file.name).write_bytes(self._serialize(model, [i.name for i in model.graph.input]))
-            return self._open(file.name).run
+            return partial(_all_outputs, self._open(file.name), len(model.graph.output))
 
     def _open(self, model: ModelProto | str, shapes: dict[str, list[int]] | None = None) -> Bench:
         arguments = (model, len(self.cores), self.options, {**self.extras, "shapes": shapes})
@@ -144,6 +144,12 @@ class Engine:
     def _serialize(self, model: ModelProto, fed: Collection[str]) -> bytes:
         whole = with_data_inside(model) if self.runtime.is_ours else portable(model, fed)
         return whole.SerializeToString()
+
+
+def _all_outputs(bench: Bench, count: int, feeds: dict[str, Any]) -> list[Any]:
+    if len(outputs := bench.run(feeds)) != count:
+        raise ValueError(f"run() gave {len(outputs)} output(s), and the model has {count}")
+    return outputs
 
 
 def _extras(runtime: Runtime, isa: str | None) -> dict[str, Any]:

@@ -12,10 +12,10 @@ from onnx_light.adapters.harness.loading import load_adapter
 from onnx_light.errors import FarmError, UsageError, did_you_mean
 from onnx_light.measure.guest_link import DiedError
 from onnx_light.measure.inventory import describe_runtime
-from onnx_light.records.task import DEFAULT, Parameters, Runtime
+from onnx_light.records.task import DEFAULT, NATIVE, Parameters, Runtime
 from onnx_light.sweep.values import parse_value
 
-__all__ = ["Inspected", "inspect_runtime", "install_command"]
+__all__ = ["Inspected", "inspect_runtime", "install_advice"]
 
 _SYNONYMS = ({"1", "on", "yes", "true"}, {"0", "off", "no", "false"})
 
@@ -80,12 +80,15 @@ def inspect_runtime(runtime: Runtime, *, on_farm: bool, timeout: float = 0.0) ->
         if runtime.source is not None and (on_farm or isinstance(error, DiedError | TimeoutError)):
             return Inspected(runtime, None, None)
         where = f" with {runtime.environment}" if runtime.environment else ""
-        fix = f" Run `{install_command(runtime)}`." if runtime.source is None else ""
+        fix = "" if runtime.source else f" {install_advice(runtime.name, runtime.environment)}."
         cause = "it did not start" if isinstance(error, DiedError) else str(error).rstrip(".")
         raise UsageError(f"{runtime.name} cannot measure{where}: {cause}.{fix}") from None
     return Inspected(runtime, None if on_farm else found.version, found.options)
 
 
-def install_command(runtime: Runtime) -> str:
-    pip = f"{runtime.environment} -m pip" if runtime.environment else "pip"
-    return f"{pip} install {BUILT_IN[runtime.name][0]}"
+def install_advice(name: str, python: str | None = None) -> str:
+    """For a built-in runtime. On a package index, our own name is not ours."""
+    pip = f"{python} -m pip" if python else "pip"
+    if name == NATIVE:
+        return f"Run `{pip} install .` in a clone of onnx-light farm"
+    return f"Run `{pip} install {BUILT_IN[name][0]}`"

@@ -6,6 +6,7 @@ from onnx_light.measure.host import harness_id
 from onnx_light.records.cpu import PLUGINS, TUNING, WorkerInfo, runtime_key
 from onnx_light.records.task import NATIVE, PROTOCOL_VERSION, Runtime
 from onnx_light.runtime.build import build_id
+from onnx_light.sweep.runtime_options import install_advice
 
 __all__ = ["difference", "incompatibility", "lack", "needed_traits"]
 
@@ -53,9 +54,8 @@ def lack(worker: WorkerInfo, needed: Sequence[str]) -> str | None:
             f"it has no environment {environment!r} (it has {', '.join(declared) or 'none'}). "
             "On a farm, name one that workers declare with --env NAME=PYTHON."
         )
-    package = "onnx-light-farm" if name == NATIVE else name
-    where = f"in its environment {environment}" if environment else "there"
-    return f"it lacks {missing}. Run `pip install {package}` {where} and restart it."
+    where = f"for its environment {environment}" if environment else "there"
+    return f"it lacks {missing}. {install_advice(name)} {where} and restart it."
 
 
 def difference(worker: WorkerInfo, wanted: Mapping[str, str]) -> str | None:

@@ -134,6 +134,8 @@ def test_an_environment_needs_only_numpy_and_its_runtime(sandbox):
     assert report["build_comparison"]["paired"]
     with pytest.raises(UsageError, match=r"old/bin/python -m pip install openvino"):
         run_backend(**cases, against="openvino@old")
+    with pytest.raises(UsageError, match=r"old/bin/python -m pip install \.` in a clone"):
+        run_backend(**cases, against="old")
 
 
 def test_each_thread_count_is_a_descriptor_and_each_has_a_winner(engine):

@@ -57,6 +57,12 @@ def test_a_folder_with_other_files_gets_a_new_one_inside(sandbox):
     assert (sandbox / "wrong_node_1" / "model.onnx").exists() and "wrong_node_1" in said
 
 
+def test_a_runtime_that_gives_too_few_outputs_is_blamed_and_not_its_peer(sandbox):
+    (sandbox / "few.py").write_text(ADAPTER.replace("feeds)\n", "feeds)[:1]\n"))
+    found = run_json("diagnose", "net.onnx", "--runtime", "few.py", expect=1)
+    assert found["first_wrong_node"]["op_type"] == "Sigmoid"
+
+
 def test_a_runtime_that_hangs_is_stopped():
     hanging = ("--runtime", "wrong.py,hang=1", "--timeout", 1)
     assert "Raise --timeout" in run_cli("diagnose", "net.onnx", *hanging, expect=1).stderr
