@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnx_light.analysis.intervals import TAIL, estimate_ratio, log_bounds
+from onnx_light.analysis.intervals import TAIL, Ratio, estimate_ratio, log_bounds
 from onnx_light.records.report import Among, Row, Winner
 
 __all__ = ["contender", "contests", "find_winners", "what_competes"]
@@ -18,9 +18,10 @@ _MOST_VARIANTS = 12
 
 
 class _Ranking(NamedTuple):
-    """The rows of one contest that can be compared, the fastest first, with their rounds."""
-
-    rows: list[Row]
+    best: Row
+    second: Row
+    lead: Ratio
+    # Of every contender, the best first.
     rounds: list[list[float]]
 
 
@@ -64,41 +65,56 @@ def find_winners(rows: Sequence[Row], noise_floor: float) -> list[Winner]:
     """`noise_floor` is the least lead, in percent, that is called one."""
     if (among := what_competes(rows)) is None:
         return []
-    rankings = [_rank(group, among) for group in contests(rows, among)]
-    rankings = [ranking for ranking in rankings if len(ranking.rows) > 1]
     # Only runtimes run back to back.
     paired = among == "runtime"
+    groups = (_comparable(group, among) for group in contests(rows, among))
+    rankings = [_rank(group, paired) for group in groups if len(group) > 1]
     sure = _beyond_noise(rankings, log1p(noise_floor / 100), paired)
-    winners = []
-    for index, ((best, second, *_), rounds) in enumerate(rankings):
-        lead = estimate_ratio(rounds[1], rounds[0], paired=paired)
-        assert lead is not None
-        winners.append(
-            Winner(
-                among=among,
-                name=best.name,
-                dims=best.dims,
-                runtime=best.runtime,
-                cpu_id=best.cpu_id,
-                fastest=contender(best, among),
-                runner_up=contender(second, among),
-                lead=lead.value,
-                interval=lead.interval,
-                beyond_noise=None if lead.interval is None else index in sure,
-            )
+    return [
+        Winner(
+            among=among,
+            name=best.name,
+            dims=best.dims,
+            runtime=best.runtime,
+            cpu_id=best.cpu_id,
+            fastest=contender(best, among),
+            runner_up=contender(second, among),
+            lead=lead.value,
+            interval=lead.interval,
+            beyond_noise=None if lead.interval is None else index in sure,
         )
-    return winners
+        for index, (best, second, lead, _) in enumerate(rankings)
+    ]
 
 
-def _rank(group: list[Row], among: Among) -> _Ranking:
+def _comparable(group: list[Row], among: Among) -> list[Row]:
     """A row with wrong outputs, or with other data than the first, wins nothing."""
     rows = [row for row in group if row.is_timed]
-    if among != "model":
-        rows = [row for row in rows if row.case_hash == rows[0].case_hash]
+    return [row for row in rows if among == "model" or row.case_hash == rows[0].case_hash]
+
+
+def _rank(rows: list[Row], paired: bool) -> _Ranking:
+    """The lead is the least over all others, which need not be that over the second median."""
     by_call = all(row.round_call_seconds for row in rows)
-    timed = [(row, row.round_call_seconds if by_call else row.round_seconds) for row in rows]
-    timed.sort(key=lambda pair: median(pair[1]))
-    return _Ranking([row for row, _ in timed], [rounds for _, rounds in timed])
+
+    def rounds(row: Row) -> list[float]:
+        return row.round_call_seconds if by_call else row.round_seconds
+
+    def led_by(best: Row) -> _Ranking:
+        others = [row for row in rows if row is not best]
+        leads = [
+            (row, lead)
+            for row in others
+            if (lead := estimate_ratio(rounds(row), rounds(best), paired=paired))
+        ]
+        second, least = min(leads, key=lambda pair: pair[1].value)
+        return _Ranking(best, second, least, [rounds(row) for row in (best, *others)])
+
+    ranking = led_by(min(rows, key=lambda row: median(rounds(row))))
+    if ranking.lead.value >= 1:
+        return ranking
+    # The machine changed pace, and the pairs contradict the medians.
+    return max(map(led_by, rows), key=lambda each: each.lead.value)
 
 
 def _beyond_noise(rankings: Sequence[_Ranking], floor: float, paired: bool) -> set[int]:

@@ -46,11 +46,12 @@ def _winner_tile(line: Line, pivot: Pivot) -> Tile:
     if (winner := line.winner) is None:
         return Tile("", "nothing to compare", line.point.name)
     name, lead = pivot.contenders[winner.fastest], format_ratio(winner.lead)
-    title = f"{name}: {lead} {format_interval(winner.interval)} the speed of {winner.runner_up}"
+    title = f"{name}: {lead} the speed of {pivot.contenders[winner.runner_up]}"
+    note = f"{name}\n{format_interval(winner.interval)}"
     if winner.beyond_noise is False:
-        return Tile("≈", "within noise", title)
+        return Tile(f"{lead} ?", note, f"{title}, within noise")
     hue = series_colour(list(pivot.contenders).index(winner.fastest))
-    return Tile(lead, name, title, hue, round(18 + 32 * min(math.log2(max(winner.lead, 1)), 1)))
+    return Tile(lead, note, title, hue, round(18 + 32 * min(math.log2(max(winner.lead, 1)), 1)))
 
 
 def _speed_tiles(lines: list[Line]) -> Callable[[Line], Tile]:
@@ -94,6 +95,8 @@ def axis_maps(pivot: Pivot) -> list[Maps]:
     caption, legend = "A deeper colour is a higher figure.", []
     if pivot.among:
         caption = f"The fastest {pivot.among} at each point, and its lead over the next."
+        if any(line.winner and line.winner.interval for line in pivot.lines):
+            caption += " Ranges are 95% intervals; ? is within noise."
         legend = [(series_colour(n), name) for n, name in enumerate(pivot.contenders.values())]
     if len(maps) > MOST_PICTURES:
         caption += f" The first {MOST_PICTURES} of {len(maps):,} are drawn."

@@ -53,8 +53,7 @@ def setup_lines(report: Report) -> list[str]:
     if build and ours and not any(build in runtime for runtime in runtimes):
         facts.append(f"build {build}")
     lines = [", ".join(facts), *map(_describe_cpu, report.cpus)]
-    if runtimes:
-        lines.append(f"Runtime{'s' if len(runtimes) > 1 else ''}: {'; '.join(runtimes)}")
+    lines += [f"{'Against' if n else 'Runtime'}: {runtime}" for n, runtime in enumerate(runtimes)]
     if report.labels:
         lines.append(f"Labels: {format_parameters(report.labels)}")
     return lines
@@ -115,13 +114,12 @@ def summary_sections(report: Report, pivot: Pivot) -> list[Section]:
     # A table of changes, or a single point's results, has the same latencies.
     changes_tell = builds and len(pivot.contenders) == 2 and not pivot.axes.dims
     results_tell = results and len(pivot.lines) == 1
+    peers = [] if changes_tell else peer_sections(report, pivot)
     return [
         *tuning_sections(report, pivot.axes),
         *(change_sections(builds) if builds else ()),
         *(() if changes_tell or results_tell else pivot_sections(pivot)),
-        *results,
-        *(() if changes_tell else peer_sections(report, pivot)),
-        *descriptor_sections(pivot),
+        *sorted([*results, *peers, *descriptor_sections(pivot)], key=lambda each: each.bulky),
     ]
 
 

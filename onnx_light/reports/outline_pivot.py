@@ -107,6 +107,8 @@ def pivot_sections(pivot: Pivot) -> list[Section]:
     table = tabulate(lines, columns, keys=len(pivot.keys))
     note = "The lead is the runner-up's time ÷ the fastest's."
     if any(line.winner and line.winner.interval for line in lines):
+        if pivot.among == "runtime":
+            note += " Where the machine changed pace, it is taken round by round."
         note += (
             " Beyond noise, the fastest surely beats every other, allowing for the number of lines."
         )

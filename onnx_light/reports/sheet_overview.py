@@ -10,6 +10,7 @@ from onnx_light.reports.workbook import COLOURS, HEADER, Book
 __all__ = ["add_overview"]
 
 _MOST_ROWS = 60
+_HEADING_POINTS = 21
 _LINE_CHARACTERS, _ANSWER_CHARACTERS = 130, 95
 _INKS = {tone: colours["font_color"] for tone, colours in COLOURS.items()} | {"faint": "#5F6978"}
 
@@ -43,6 +44,8 @@ class _Page:
     def paragraph(self, text: str, width: int = _LINE_CHARACTERS, **look: object) -> None:
         """A line to a row: text runs on over empty cells, but would wrap within its own."""
         for line in textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False):
+            if "font_size" in look:
+                self._sheet.set_row(self.row, _HEADING_POINTS)
             self._book.write(self._sheet, self.row, 0, line, self._style(text, **look))
             self.row += 1
 

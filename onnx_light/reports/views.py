@@ -72,7 +72,9 @@ def warning_groups(report: Report) -> list[tuple[str, list[Row]]]:
     groups: dict[str, list[Row]] = {}
     for row in report.cases:
         for warning in row.warnings:
-            if not warning.startswith(CHECKED_BY_NODE):
+            # The times of a row that did not complete are not shown, so their noise is no news.
+            idle = warning in NOISE_SIGNS and row.status != "completed"
+            if not (idle or warning.startswith(CHECKED_BY_NODE)):
                 groups.setdefault(warning, []).append(row)
     signs = {sign: groups.pop(sign) for sign in NOISE_SIGNS if sign in groups}
     if signs:

@@ -126,9 +126,12 @@ class Book:
         if any(" (" in title for title in header):
             sheet.set_row(0, 2 * _LINE_POINTS)
         for column, title in enumerate(header):
-            values = (row[column] for row in sample if column < len(row))
+            values = [row[column] for row in sample if column < len(row)]
             sheet.set_column(column, column, _width(title, values, formats[column]))
-            self.write(sheet, 0, column, title, self.style(text_wrap=True, **HEADER))
+            # Over its figures, and clear of the filter's button.
+            numeric = formats[column] != "General" or all(isinstance(v, int) for v in values)
+            place = {"align": "right", "indent": 2} if numeric else {}
+            self.write(sheet, 0, column, title, self.style(text_wrap=True, **HEADER, **place))
         sheet.freeze_panes(1, 1)
         sheet.repeat_rows(0)
         sheet.set_landscape()

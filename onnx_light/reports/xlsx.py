@@ -11,7 +11,7 @@ from onnx_light.records.report import Report
 from onnx_light.reports import sheets
 from onnx_light.reports.answer import opening
 from onnx_light.reports.blocks import Faint, Section
-from onnx_light.reports.charts import add_source, bar_chart, line_chart, place_charts
+from onnx_light.reports.charts import Source, add_source, bar_chart, line_chart, place_charts
 from onnx_light.reports.columns import backend_grid, comparison_grid
 from onnx_light.reports.grid import Grid, Value
 from onnx_light.reports.outline import (
@@ -31,7 +31,7 @@ from onnx_light.reports.workbook import Book, open_workbook
 __all__ = ["write_xlsx"]
 
 _MOST_CURVES = 24
-_SCREEN_ROWS = 20
+_SCREEN_ROWS, _MOST_ROWS_ABOVE_CHARTS = 20, 60
 
 
 def write_xlsx(record: Report | Comparison, path: Path) -> None:
@@ -61,7 +61,13 @@ def _add_report(book: Book, report: Report) -> Iterator[Any]:
     ]
     add_overview(book, opening(report), sections)
     if pivot.lines and (pivot.among or pivot.axes.dims):
-        _add_pivot(book, pivot)
+        source = add_source(book, "pivot", sheets.pivot_grid(pivot))
+        below = len(source.rows) <= _MOST_ROWS_ABOVE_CHARTS
+        corner = (len(source.rows) + 2, 0) if below else (1, len(source.header) + 1)
+        place_charts(source.sheet, _pivot_charts(book, source, pivot), *corner)
+        if len(source.rows) > _SCREEN_ROWS:
+            # Those are out of view.
+            yield from _pivot_charts(book, source, pivot)
     book.add("results", sheets.result_grid(report, pivot.axes))
     if any(row.profile for row in report.cases):
         book.add("profile", profile_grid(report))
@@ -83,12 +89,12 @@ def _add_report(book: Book, report: Report) -> Iterator[Any]:
     source = add_source(book, "case by descriptor", sheets.descriptor_grid(report))
     if source.rows and report.cpus:
         columns, rows = range(1, len(report.cpus) + 1), range(len(source.rows))
-        yield bar_chart(book, source, "Median latency, in seconds", columns, rows, "General")
+        title = f"Median latency with {report.subject}, in seconds"
+        yield bar_chart(book, source, title, columns, rows, "General")
 
 
-def _add_pivot(book: Book, pivot: Pivot) -> None:
-    """With a curve along the last dimension for each value of the other keys, or else with bars."""
-    source = add_source(book, "pivot", sheets.pivot_grid(pivot))
+def _pivot_charts(book: Book, source: Source, pivot: Pivot) -> list[Any]:
+    """A curve along the last dimension for each value of the other keys, or else bars."""
     keys = len(pivot.keys)
     columns = range(keys, keys + len(pivot.contenders))
     charts: list[Any] = []
@@ -101,13 +107,10 @@ def _add_pivot(book: Book, pivot: Pivot) -> None:
                 where = ", ".join(f"{key}={value}" for key, value in named if value is not None)
                 title = f"Latency{' at ' if where else ''}{where}"
                 charts.append(line_chart(book, source, title, keys - 1, columns, rows))
-    if not charts:
-        rows = range(len(source.rows))
-        charts = [bar_chart(book, source, "Median latency, in seconds", columns, rows, "General")]
-    # Wherever the first is in view.
-    below = len(source.rows) <= _SCREEN_ROWS
-    corner = (len(source.rows) + 2, 0) if below else (1, len(source.header) + 1)
-    place_charts(source.sheet, charts, *corner)
+    rows = range(len(source.rows))
+    return charts or [
+        bar_chart(book, source, "Median latency, in seconds", columns, rows, "General")
+    ]
 
 
 def _with_numeric_values(grid: Grid) -> Grid:

@@ -89,8 +89,10 @@ def test_a_sweep_has_curves_with_intervals_maps_and_thread_scaling(show):
     page = show(report)
     assert each(page, "main p")[0].startswith("native is the fastest at ")
     assert len(each(page, ".maps .cell")) == 40
-    tiles = each(page, ".maps .cell small")
-    assert (tiles[0], tiles[3], tiles[19]) == ("native", "within noise", "openvino")
+    tiles = each(page, ".maps .cell")
+    assert (
+        tiles[0].endswith("×native\n1.36–1.42") and "× ?" in tiles[3] and "×openvino" in tiles[19]
+    )
     # Each latency, each ratio to a peer, and each runtime's gain from a second thread.
     assert len(each(page, ".plot .mark line")) == 200 + 160 + 5
     ticks = each(page, ".plot:first-child text[dy='17']")[:5]

@@ -47,6 +47,18 @@ def test_a_real_lead_is_found_and_one_under_the_noise_floor_is_not():
     assert not any(winner.beyond_noise for winner in winners(1.015, 0.001))
 
 
+def test_a_lead_is_the_least_over_all_others_also_when_the_machine_changed_pace():
+    def winner(**rounds):
+        return find_winners([samples.row("p", rounds[x], runtime=x) for x in rounds], 2)[0]
+
+    # b has the second median, but in most rounds it is further behind than c.
+    found = winner(a=[81, 36, 102, 93, 41], b=[86, 65, 160, 153, 92], c=[147, 76, 234, 114, 88])
+    assert (found.fastest, found.runner_up, found.lead) == ("a", "c", pytest.approx(114 / 81))
+    # a has the lower median only because the pace halved within the fifth pair.
+    found = winner(a=[1.1] * 5 + [2.2] * 4, b=[1] * 4 + [2] * 5)
+    assert (found.fastest, found.lead) == ("b", pytest.approx(1.1))
+
+
 def test_one_round_is_never_beyond_noise_and_wrong_outputs_never_win():
     rows = race({"a": 3, "b": 2, "wrong": 1}, lambda: 1, rounds=1)
     rows[2].status = "mismatch"

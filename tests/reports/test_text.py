@@ -116,9 +116,10 @@ def test_all_signs_of_noise_make_one_warning_that_names_the_cause():
     rows = [
         samples.row("a", warnings=[noise.HIGH_SPREAD, noise.PREEMPTED]),
         samples.row("b", warnings=[noise.HIGH_SPREAD, noise.BUSY]),
+        samples.row("wrong", status="mismatch", warnings=[noise.BUSY]),
     ]
     text = render_text(samples.report(rows), width=400)
-    (warning,) = [line for line in text.splitlines() if line.startswith("- ")]
+    (warning,) = [line for line in text.splitlines() if "noisy" in line]
     assert noise.PREEMPTED in warning and "2 rows: a, b" in text
 
 
