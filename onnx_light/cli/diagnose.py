@@ -83,6 +83,7 @@ def diagnose(
 
 
 def _worded(found: "DiagnosisReport") -> list[str]:
+    from onnx_light.records.wording import counted
     from onnx_light.reports.blocks import Command
 
     if node := found.first_wrong_node:
@@ -101,9 +102,9 @@ def _worded(found: "DiagnosisReport") -> list[str]:
     else:
         lines = [
             f"No wrong node: {found.runtime} and {found.against} agree on {found.case}, "
-            f"at each of its {found.nodes:,} nodes."
+            f"node by node ({counted(found.nodes, 'node')})."
         ]
-        if found.output_error is not None:
+        if found.output_error:
             lines.append(
                 f"Their outputs differ by {found.output_error:.2g} of their RMS, which the "
                 "model's own rounding explains."

@@ -81,6 +81,11 @@ def test_the_highest_exit_code_that_applies_wins(assemble, statuses, options, co
     assert report.exit_code == code and bool(report.problems) == bool(code)
 
 
+def test_a_lone_mismatch_is_told_as_the_cause_of_too_few_cases(assemble):
+    report = assemble(make_plan("a"), measured("a", status="mismatch"))
+    assert report.exit_code == 3 and report.problems[-1].startswith("1 row gave wrong outputs")
+
+
 def test_the_floor_holds_on_each_descriptor(assemble):
     other = cpu("baseline")
     results = measured("a"), measured("a", status="timeout", cpu_id=other.id)
