@@ -96,7 +96,10 @@ def axis_maps(pivot: Pivot) -> list[Maps]:
     if pivot.among:
         caption = f"The fastest {pivot.among} at each point, and its lead over the next."
         if any(line.winner and line.winner.interval for line in pivot.lines):
-            caption += " Ranges are 95% intervals; ? is within noise."
+            caption += (
+                " Ranges are 95% intervals. ? marks a lead that may be noise, allowing for the"
+                " other rivals and points."
+            )
         legend = [(series_colour(n), name) for n, name in enumerate(pivot.contenders.values())]
     if len(maps) > MOST_PICTURES:
         caption += f" The first {MOST_PICTURES} of {len(maps):,} are drawn."

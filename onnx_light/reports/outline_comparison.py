@@ -104,7 +104,8 @@ def _columns(comparison: Comparison) -> list[Column[CaseChange]]:
     ]
     if any(case.interval for case in comparison.cases):
         columns.append(Column("95% range", lambda c: format_interval(c.interval)))
-    if len({case.rounds for case in comparison.cases}) > 1:
+    # The gate's further rounds count here, and not in the rows' own medians.
+    if any(case.rounds != comparison.b.rounds for case in comparison.cases):
         columns.append(Column("rounds", lambda c: str(c.rounds)))
     return [*columns, Column("verdict", _verdict_cell, numeric=False)]
 

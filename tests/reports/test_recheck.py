@@ -7,6 +7,7 @@ import pytest
 from onnx_light.analysis.regression import compare_runtimes
 from onnx_light.records.run import RunOptions, RunPlan, Target
 from onnx_light.records.task import CaseRef, Limits, Measurement, Runtime
+from onnx_light.reports.text import render_text
 from onnx_light.sweep.recheck import recheck_suspects
 from support import sample_reports as samples
 
@@ -127,3 +128,12 @@ def test_a_resumed_run_measures_nothing_twice():
     run = Run(1, {"case_0": 1.1})
     first, stored = run.gate(), dict(run.stored)
     assert (run.gate(), run.stored) == (first, stored)
+
+
+def test_the_gates_table_says_when_its_times_come_from_more_rounds_than_the_rows():
+    run = Run(0, {"case_0": 1.5})
+    planned = compare_runtimes(run.report(), "new", "old", 5)
+    rechecked = run.gate()
+    rechecked.cases = [case for case in rechecked.cases if case.name == "case_0"]
+    texts = [render_text(comparison) for comparison in (planned, rechecked)]
+    assert ["range  rounds" in text for text in texts] == [False, True]
