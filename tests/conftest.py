@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -7,6 +8,11 @@ from support.processes import TAG_VARIABLE, kill_tagged, wait_until_none_tagged
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Under `nohup` or `&`, the commands that the tests signal would inherit an ignored signal.
+# A handler ignores it here alone.
+for inherited in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(inherited) == signal.SIG_IGN:
+        signal.signal(inherited, lambda *_: None)
 
 
 @pytest.fixture(scope="session", autouse=True)
