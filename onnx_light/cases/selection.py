@@ -11,7 +11,7 @@ from onnx_light.cases.corpus.cache import cached_manifest, node_manifest
 from onnx_light.cases.corpus.manifest import Manifest
 from onnx_light.cases.discovery import discover_cases
 from onnx_light.cases.patterns import search_patterns
-from onnx_light.errors import TooFewCasesError, UsageError, did_you_mean
+from onnx_light.errors import TooFewCasesError, UsageError
 from onnx_light.records.run import CaseQuery
 from onnx_light.records.task import CaseRef
 from onnx_light.records.wording import some_of
@@ -19,7 +19,6 @@ from onnx_light.records.wording import some_of
 __all__ = ["Selection", "is_big", "require_cases", "select_cases"]
 
 _SOURCES = ("builtin", "node")
-_MODES = ("test", "benchmark")
 _LONG_NODE_NAME = "test_reduce_log_sum_exp_negative_axes_keepdims_example_expanded"
 
 
@@ -49,11 +48,8 @@ def is_big(name: str) -> bool:
 
 def select_cases(query: CaseQuery) -> Selection:
     """Built-in cases, then node cases, each by name; then users' cases in the order given."""
-    mode = _choice("--mode", query.mode, _MODES)
-    if query.source is not None:
-        sources: Sequence[str] = [_choice("--source", query.source, _SOURCES)]
-    else:
-        sources = () if query.paths else _SOURCES
+    mode = query.mode
+    sources = (query.source,) if query.source else () if query.paths else _SOURCES
     axes = [Axis(*axis) for axis in query.dims.items()]
     if axes and mode == "test" and not query.paths:
         raise UsageError(
@@ -73,7 +69,7 @@ def select_cases(query: CaseQuery) -> Selection:
     kept = {name for name in found - excluded if query.include_big or not is_big(name)}
     cases = [ref for ref in offered if ref.name in kept]
     if not cases:
-        _explain_nothing(query, mode, offered, found, excluded)
+        _explain_nothing(query, offered, found, excluded)
     selection = _at_each_point(cases, axes)
     # Whoever named a model may never have heard of the convention.
     left_out = found - excluded - kept
@@ -112,14 +108,6 @@ def require_cases(count: int, min_cases: int) -> None:
         )
 
 
-def _choice(flag: str, given: str, known: Sequence[str]) -> str:
-    if (word := given.strip().lower()) not in known:
-        raise UsageError(
-            f"{flag} is {' or '.join(known)}, not '{given}'.{did_you_mean(word, known)}"
-        )
-    return word
-
-
 def _builtin_refs(mode: str) -> list[CaseRef]:
     from onnx_light.cases.builtin import builtin_cases
 
@@ -153,7 +141,7 @@ def _matching(query: CaseQuery, names: Sequence[str]) -> tuple[set[str], set[str
 
 
 def _explain_nothing(
-    query: CaseQuery, mode: str, offered: list[CaseRef], found: set[str], excluded: set[str]
+    query: CaseQuery, offered: list[CaseRef], found: set[str], excluded: set[str]
 ) -> NoReturn:
     if found - excluded:
         cause = f"Only big cases match, such as {min(found - excluded)}. Add --include-big."
@@ -164,15 +152,16 @@ def _explain_nothing(
     else:
         names = [ref.name for ref in offered]
         cause = f"--regex '{query.regex}' matches none of the {len(names)} names. " + (
-            _found_elsewhere(query, mode) or _near_names(query.regex or "", names)
+            _found_elsewhere(query) or _near_names(query.regex or "", names)
         )
     raise TooFewCasesError(f"0 cases were selected, and at least 1 is needed. {cause}")
 
 
-def _found_elsewhere(query: CaseQuery, mode: str) -> str:
+def _found_elsewhere(query: CaseQuery) -> str:
     """Name the flag that hides what the regex would match. This never builds the node cache."""
     if query.paths:
         return ""
+    mode = query.mode
     other_mode = "test" if mode == "benchmark" else "benchmark"
     manifest = cached_manifest()
     for source, wanted_mode, refs in (
@@ -182,7 +171,7 @@ def _found_elsewhere(query: CaseQuery, mode: str) -> str:
     ):
         if found := _matching(query, [ref.name for ref in refs])[0]:
             flags = [f"--mode {wanted_mode}"] if wanted_mode != mode else []
-            if query.source and query.source.strip().lower() != source:
+            if query.source and query.source != source:
                 flags.append(f"--source {source}")
             return f"With {' '.join(flags)} it matches {len(found)}, such as {min(found)}."
     return ""

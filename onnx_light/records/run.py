@@ -46,11 +46,11 @@ _Percent: TypeAlias = Annotated[float, Meta(ge=0, le=1e9, description="a percent
 
 
 class CaseQuery(Struct, frozen=True, kw_only=True):
-    """The options that select cases, as the user gave them."""
+    """The options that select cases."""
 
     regex: str | None = None
     exclude: str | None = None
-    source: str | None = None
+    source: Annotated[Literal["builtin", "node"], Meta(description="builtin or node")] | None = None
     mode: Annotated[Literal["test", "benchmark"], Meta(description="test or benchmark")] = "test"
     include_big: bool = False
     paths: tuple[str, ...] = ()

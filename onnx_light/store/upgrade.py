@@ -16,7 +16,9 @@ def _from_one_of_each(plan: dict[str, Any]) -> None:
     options = plan["options"]
     for name in ("threads", "isa"):
         options[name] = [] if options[name] is None else [options[name]]
-    # These two were kept as they had been typed.
+    # These three were kept as they had been typed.
+    if source := options["query"]["source"]:
+        options["query"]["source"] = source.strip().lower()
     options["query"]["dims"] = {
         name: [size] for case in plan["cases"] for name, size in case.get("dims", {}).items()
     }

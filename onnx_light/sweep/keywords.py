@@ -11,6 +11,7 @@ from onnx_light.errors import did_you_mean
 from onnx_light.records.run import CaseQuery, RunOptions
 from onnx_light.records.task import NATIVE
 from onnx_light.sweep.labels import parse_labels
+from onnx_light.sweep.options import check_fields
 from onnx_light.sweep.runtime_syntax import parse_runtimes
 from onnx_light.sweep.values import as_list, parse_parameters, parse_values
 
@@ -55,6 +56,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "paths": _texts,
     "plugins": _texts,
     "search": _word,
+    "source": _word,
     "threads": lambda value: parse_values("--threads", value),
 }
 
@@ -74,6 +76,7 @@ def read_options(keywords: Mapping[str, Any], *, on_farm: bool) -> RunOptions:
                 raise TypeError(f"run_backend() got {name} under two names. Give it once.")
             values[name] = _READERS.get(name, _plain)(value)
     query = CaseQuery(**{name: values.pop(name) for name in _QUERY_FIELDS & values.keys()})
+    check_fields(query)
     texts = [str(values.pop("runtime", NATIVE)), *values.pop("against", ())]
     subject, *peers = parse_runtimes(texts, on_farm=on_farm)
     compares = peers or any(len(values.get(axis, ())) > 1 for axis in ("threads", "isa"))

@@ -13,15 +13,14 @@ from onnx_light.errors import UsageError
 from onnx_light.records.run import RunOptions
 from onnx_light.reports.outputs import check_outputs, outputs_of
 
-__all__ = ["check_options", "prepare_model_folder"]
+__all__ = ["check_fields", "check_options", "prepare_model_folder"]
 
 _FLAGS = {"confirm_seconds": "--max-confirm-time"}
 
 
 def check_options(options: RunOptions) -> RunOptions:
     """The options in their one spelling, with paths that hold from any folder."""
-    _check_fields(options.query)
-    _check_fields(options)
+    check_fields(options)
     if options.fail_on_regression is not None and not options.against:
         raise UsageError(
             "--fail-on-regression needs a peer to compare with. Add --against "
@@ -54,7 +53,7 @@ def prepare_model_folder(folder: str) -> None:
         ) from None
 
 
-def _check_fields(record: msgspec.Struct) -> None:
+def check_fields(record: msgspec.Struct) -> None:
     """Against the constraints that the record declares."""
     for field in msgspec.structs.fields(record):
         value = getattr(record, field.name)

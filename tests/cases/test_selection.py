@@ -8,10 +8,11 @@ from onnx_light.cases.patterns import search_patterns
 from onnx_light.cases.selection import select_cases
 from onnx_light.errors import TooFewCasesError, UsageError
 from onnx_light.records.run import CaseQuery, KnownFailure
+from onnx_light.sweep.keywords import read_options
 
 
 def names(**query):
-    return [case.name for case in select_cases(CaseQuery(**query)).cases]
+    return [case.name for case in select_cases(read_options(query, on_farm=False).query).cases]
 
 
 @pytest.fixture
@@ -66,7 +67,7 @@ def test_patterns_are_ecmascript_and_not_python():
         ({"regex": "*not*"}, "write '.*not.*'"),
         ({"regex": "(abs"}, "--regex '(abs' is not an ECMAScript"),
         ({"exclude": "(?P<x>a)"}, "--exclude"),
-        ({"source": "nodes"}, "Did you mean node?"),
+        ({"source": "nodes"}, "--source nodes is not valid. Give builtin or node."),
         ({"mode": "fast"}, "test or benchmark"),
         ({"dims": {"n": (2,)}}, "--cases"),
     ],

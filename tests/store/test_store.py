@@ -127,11 +127,13 @@ def test_a_newer_store_asks_for_an_upgrade():
         read_run("future")
 
 
-def test_a_version_1_store_opens_whole(sandbox):
+@pytest.mark.parametrize("source", ['"builtin"', '" BuiltIn"'])
+def test_a_version_1_store_opens_whole(sandbox, source):
     folder = sandbox / "state/onnx-light/runs/sample"
     folder.mkdir(parents=True)
     with closing(sqlite3.connect(folder / "run.sqlite")) as db:
-        db.executescript(Path(__file__).with_name("run-v1.sql").read_text())
+        script = Path(__file__).with_name("run-v1.sql").read_text()
+        db.executescript(script.replace('"builtin","mode"', f'{source},"mode"'))
     report = open_report("sample")
     assert report.counts == {"completed": 2} and report.exit_code == 0
     assert [row.parameter_value for row in report.cases][1] == "1024"
