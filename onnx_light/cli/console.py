@@ -92,7 +92,13 @@ def print_error(message: str) -> None:
 
 
 def print_aside(text: str) -> None:
-    """Messages quote users' names, which must not steer the terminal."""
+    """Wrapped on a terminal. In a log a message stays one line, so that a search finds it."""
     from onnx_light.records.wording import printable
 
-    print(printable(text, keep="\n"), file=sys.stderr, flush=True)
+    # Messages quote users' names, which must not steer the terminal. Later lines are a compiler's.
+    first, *rest = printable(text, keep="\n").split("\n")
+    if sys.stderr.isatty():
+        from onnx_light.reports.terminal import wrapped
+
+        first = "\n".join(wrapped(first, shutil.get_terminal_size().columns, rest="  "))
+    print(first, *rest, sep="\n", file=sys.stderr, flush=True)

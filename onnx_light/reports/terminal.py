@@ -7,7 +7,7 @@ from onnx_light.records.wording import printable
 from onnx_light.reports.blocks import Block, Command, Faint, Listing, Section, Table, tone_of
 from onnx_light.reports.text_table import table_lines
 
-__all__ = ["WIDTH", "render_sections"]
+__all__ = ["WIDTH", "render_sections", "wrapped"]
 
 # Of a pipe or a file.
 WIDTH = 100
@@ -19,6 +19,20 @@ _INDENT = "  "
 
 def render_sections(*sections: Section, width: int | None = None, color: bool = False) -> str:
     return _Page(width, color).render(*sections)
+
+
+def wrapped(text: str, width: int, *, first: str = "", rest: str = "") -> list[str]:
+    """Paths and flags stay whole."""
+    if len(first + text) <= width:
+        return [first + text]
+    return textwrap.wrap(
+        text,
+        width,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 class _Page:
@@ -38,16 +52,7 @@ class _Page:
     def paragraph(
         self, text: str, *, first: str = "", rest: str = "", bold: bool = False
     ) -> Iterator[str]:
-        lines = [first + printable(text)]
-        if len(lines[0]) > self.width:
-            lines = textwrap.wrap(
-                printable(text),
-                self.width,
-                initial_indent=first,
-                subsequent_indent=rest,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+        lines = wrapped(printable(text), self.width, first=first, rest=rest)
         return (self.paint(line, tone_of(text), bold) for line in lines)
 
     def _section(self, section: Section) -> Iterator[str]:

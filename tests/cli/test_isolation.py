@@ -105,11 +105,11 @@ def test_an_output_that_cannot_be_written_at_the_end_loses_nothing(sandbox):
     assert written["cases"] == run_json("report", run.run_id)["cases"]
 
 
-def test_a_terminal_gets_a_bar_with_done_total_failures_and_time_left():
+def stderr_on_a_terminal(*arguments, columns=100):
     ours, theirs = pty.openpty()
-    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": str(columns)}
     with subprocess.Popen(
-        [*COMMAND, *TWO_CASES], stdout=subprocess.DEVNULL, stderr=theirs, env=environment
+        [*COMMAND, *arguments], stdout=subprocess.DEVNULL, stderr=theirs, env=environment
     ):
         os.close(theirs)
         shown = b""
@@ -117,4 +117,17 @@ def test_a_terminal_gets_a_bar_with_done_total_failures_and_time_left():
             while chunk := os.read(ours, 4096):
                 shown += chunk
     os.close(ours)
-    assert "━" in shown.decode() and "2/2, 0 failed, 0:00:00 left" in shown.decode()
+    return shown.decode()
+
+
+def test_a_terminal_gets_a_bar_with_done_total_failures_and_time_left():
+    shown = stderr_on_a_terminal(*TWO_CASES)
+    assert "━" in shown and "2/2, 0 failed, 0:00:00 left" in shown
+
+
+def test_an_error_is_wrapped_on_a_terminal_and_is_one_line_in_a_log():
+    mistake = "backend", "--mode", "benchmark", "--dim", "M=many"
+    lines = stderr_on_a_terminal(*mistake, columns=60).splitlines()
+    (logged,) = finish(start_cli(*mistake), expect=2).stderr.splitlines()
+    assert max(map(len, lines)) <= 60 < len(logged)
+    assert " ".join(lines).split() == logged.split()
