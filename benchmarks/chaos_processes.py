@@ -18,11 +18,10 @@ import onnx_light.sweep.running
 import onnx_light.tasks.celery_worker
 import onnx_light.tasks.redis_client
 import onnx_light.tasks.redis_uplink
-from onnx_light.measure import probe
+from onnx_light.measure import nursery, probe
 from onnx_light.measure.lifetime import die_with_parent
 from onnx_light.measure.supervisor import Slot
 from onnx_light.records.task import Task, TaskResult
-from onnx_light.tasks import execution
 
 # A task sleeps this long on its cores, so that faults find it at work and the machine stays idle.
 TASK_SECONDS = 0.15
@@ -87,13 +86,13 @@ def worker(home: Path, url: str, *flags: object) -> None:
     """On a make-believe host, with its own name, locks and caches."""
     os.environ.update(ONNX_LIGHT_LOCK_DIR=str(home), XDG_CACHE_HOME=str(home), TMPDIR=str(home))
     socket.gethostname = lambda: home.name
-    measure = execution.run_on_held_cores
+    measure = nursery.run_on_held_cores
 
     def measure_slowly(task: Task, slot: Slot) -> TaskResult:
         time.sleep(TASK_SECONDS)
         return measure(task, slot)
 
-    execution.run_on_held_cores = measure_slowly
+    nursery.run_on_held_cores = measure_slowly
     probe.probe_speed = lambda *_: None
     command("worker", "--broker", url, *flags)
 

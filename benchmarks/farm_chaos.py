@@ -30,7 +30,7 @@ from targets import show
 from onnx_light.errors import ExitCode
 from onnx_light.machine.topology import allowed_cores
 from onnx_light.measure.lifetime import adopt_orphans
-from onnx_light.measure.supervisor import warm_up
+from onnx_light.measure.rehearsal import warm_up
 
 HEARTBEAT = 0.25
 MEAN_PAUSE = 0.45

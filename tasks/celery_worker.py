@@ -13,7 +13,8 @@ from celery.worker import state
 from celery.worker.consumer import Consumer
 
 from onnx_light.errors import ExitCode
-from onnx_light.measure.supervisor import Slot
+from onnx_light.measure.nursery import Nursery
+from onnx_light.measure.slot import Slot
 from onnx_light.records.cpu import WorkerInfo
 from onnx_light.tasks.app import create_app
 from onnx_light.tasks.delays import Delays
@@ -55,6 +56,7 @@ def run_celery_worker(
     info: WorkerInfo,
     slots: Sequence[Slot],
     uplink: Uplink,
+    nursery: Nursery,
     *,
     max_tasks_per_child: int,
     monitored: bool,
@@ -71,7 +73,7 @@ def run_celery_worker(
         uplink.announce(next(beats), tuple(held))
 
     worker = _Worker(
-        app=create_app(Executor(info, slots, uplink), uplink),
+        app=create_app(Executor(info, slots, uplink, nursery), uplink),
         hostname=info.name,
         consumer_cls=_Consumer,
         pool_cls=TaskPool,

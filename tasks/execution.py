@@ -12,7 +12,8 @@ from onnx_light.adapters import BUILT_IN
 from onnx_light.cases.loading import prepare_case
 from onnx_light.errors import FarmError
 from onnx_light.machine.locks import hold_cores
-from onnx_light.measure.supervisor import Slot, run_on_held_cores
+from onnx_light.measure.nursery import Nursery
+from onnx_light.measure.slot import Slot
 from onnx_light.records.cpu import PLUGINS, WorkerInfo
 from onnx_light.records.task import PROTOCOL_VERSION, Task, TaskResult
 from onnx_light.tasks.backstop import BackstopClocks
@@ -31,11 +32,14 @@ _PATH = re.compile("/|(file|path|folder|dir)[a-z_]*=", re.IGNORECASE)
 
 
 class Executor:
-    def __init__(self, worker: WorkerInfo, slots: Sequence[Slot], uplink: Uplink) -> None:
+    def __init__(
+        self, worker: WorkerInfo, slots: Sequence[Slot], uplink: Uplink, nursery: Nursery
+    ) -> None:
         self.clocks = BackstopClocks(len(slots))
         self._worker = worker
         self._slots = slots
         self._uplink = uplink
+        self._nursery = nursery
 
     def execute(self, ticket: str, task_json: str, process_index: int) -> str:
         """Run the task and reply to its run. Returns the outcome in a word, for monitors."""
@@ -85,7 +89,7 @@ class Executor:
                 prepare_case(task.case)
             self.clocks.start(process_index)
             try:
-                return run_on_held_cores(task, slot)
+                return self._nursery.run(task, slot)
             finally:
                 self.clocks.stop(process_index)
 

@@ -79,7 +79,7 @@ class Failed(Struct, frozen=True, tag=True):
 
 
 class Lost(Struct, frozen=True, tag=True):
-    """The pool process died, or was killed at the hard limit."""
+    """The pool process or its supervisor died, or was killed at the hard limit."""
 
     ticket: _Ticket
     reason: str

@@ -5,14 +5,12 @@ This leans on internals of Celery and billiard, whose versions are bounded for t
 
 import gc
 import os
-from collections.abc import Callable
 from typing import Any
 
 import billiard.pool
 from celery.concurrency import asynpool, prefork
 
 from onnx_light.measure.lifetime import die_with_parent
-from onnx_light.measure.supervisor import reap
 
 __all__ = ["TaskPool"]
 
@@ -28,23 +26,12 @@ class _PoolProcess(asynpool.Worker):
         self._parent_pid = os.getpid()
 
     def after_fork(self) -> None:
-        # Ctrl-C and SIGTERM often go to the worker's whole group, and must not hit a measurement.
+        # Ctrl-C and SIGTERM often go to the worker's whole group, and must not hit a task in hand.
         os.setpgid(0, 0)
         die_with_parent(self._parent_pid)
         super().after_fork()
 
-    def _make_protected_receive(self, conn: Any) -> Callable[[], Any]:
-        receive = super()._make_protected_receive(conn)
-
-        def reap_and_receive() -> Any:
-            # The last task's process exits while Celery fetches the next task.
-            reap()
-            return receive()
-
-        return reap_and_receive
-
     def _ensure_messages_consumed(self, completed: int) -> bool:
-        reap()
         is_retiring = self.maxtasks and completed >= self.maxtasks
         return not is_retiring or super()._ensure_messages_consumed(completed)
 

@@ -7,6 +7,7 @@ import secrets
 import socket
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,8 @@ from onnx_light.machine.locks import lock_folder
 from onnx_light.machine.topology import allowed_cores, format_core_list, split_into_slots
 from onnx_light.measure.host import describe_worker, with_current_tuning
 from onnx_light.measure.inventory import installed_runtimes
-from onnx_light.measure.supervisor import Slot, warm_up
+from onnx_light.measure.nursery import Nursery
+from onnx_light.measure.slot import Slot
 from onnx_light.records.cpu import WorkerInfo
 from onnx_light.tasks.address import parse_broker_url
 from onnx_light.tasks.client import PoolOptions
@@ -52,6 +54,14 @@ def serve_farm(
 ) -> int:
     """Join the farm; returns the exit code."""
     _forget_foreign_settings()
+    with closing(Nursery()) as nursery:
+        worker, uplink = _join(url, slots, nursery)
+        if on_join is not None:
+            on_join(worker)
+        return _serve(worker, slots, uplink, nursery, max_tasks_per_child, monitored=True)
+
+
+def _join(url: str, slots: Sequence[Slot], nursery: Nursery) -> tuple[WorkerInfo, Uplink]:
     from onnx_light.measure.probe import probe_speed
     from onnx_light.tasks.redis_broker import RedisBroker
     from onnx_light.tasks.redis_uplink import RedisUplink
@@ -64,6 +74,8 @@ def serve_farm(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for name in ("onnx_light", "celery.apps.worker"):
         logging.getLogger(name).setLevel(logging.INFO)
+    # Its warming up would disturb the probe.
+    nursery.wait_until_ready()
     worker = describe_worker(_new_name(), [each.cores for each in slots], slot.isa)
     worker = msgspec.structs.replace(
         with_current_tuning(worker),
@@ -76,10 +88,7 @@ def serve_farm(
         *(worker.name, broker.address, worker.cpu.id, worker.slots),
         " ".join(format_core_list(each.cores) for each in slots),
     )
-    if on_join is not None:
-        on_join(worker)
-    uplink = RedisUplink(broker, worker)
-    return _serve(worker, slots, uplink, max_tasks_per_child=max_tasks_per_child, monitored=True)
+    return worker, RedisUplink(broker, worker)
 
 
 def serve_folder(folder: Path, pool: PoolOptions) -> int:
@@ -93,13 +102,10 @@ def serve_folder(folder: Path, pool: PoolOptions) -> int:
     worker, *narrower = pool.describe(_new_name())
     environments = {path: path for path in pool.environments}
     descriptors = {each.cpu.id: each.cpu for each in narrower}
-    return _serve(
-        worker,
-        [Slot(each, pool.isa, environments, True, descriptors) for each in cores],
-        FolderUplink(PoolFolder(folder), worker),
-        max_tasks_per_child=pool.max_tasks_per_child,
-        monitored=False,
-    )
+    slots = [Slot(each, pool.isa, environments, True, descriptors) for each in cores]
+    with closing(Nursery()) as nursery:
+        uplink = FolderUplink(PoolFolder(folder), worker)
+        return _serve(worker, slots, uplink, nursery, pool.max_tasks_per_child, monitored=False)
 
 
 def allow_descriptors(slots: int) -> None:
@@ -128,14 +134,15 @@ def _serve(
     worker: WorkerInfo,
     slots: Sequence[Slot],
     uplink: Uplink,
-    *,
+    nursery: Nursery,
     max_tasks_per_child: int,
+    *,
     monitored: bool,
 ) -> int:
     from onnx_light.tasks.celery_worker import run_celery_worker
 
     os.dup2(2, 1)  # Celery announces its shutdown on standard output, which is for results.
-    warm_up()
+    nursery.wait_until_ready()
     return run_celery_worker(
-        worker, slots, uplink, max_tasks_per_child=max_tasks_per_child, monitored=monitored
+        worker, slots, uplink, nursery, max_tasks_per_child=max_tasks_per_child, monitored=monitored
     )

@@ -1,4 +1,4 @@
-"""The guests that one pool process keeps, so that no task pays for starting an interpreter."""
+"""The guests that one supervisor keeps, so that no task pays for starting an interpreter."""
 
 import os
 from collections.abc import Iterable
@@ -70,5 +70,5 @@ def _guests_of(run_id: str) -> dict[_Key, Guest | Exception]:
 
 @cache
 def _runs(owner_pid: int) -> dict[str, dict[_Key, Guest | Exception]]:
-    """`owner_pid` keeps a new pool process from sharing its parent's."""
+    """`owner_pid` keeps a fork from sharing its parent's."""
     return {}

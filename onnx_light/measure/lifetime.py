@@ -2,17 +2,20 @@
 
 import ctypes
 import faulthandler
+import fcntl
 import gc
 import os
 import resource
 import signal
 import sys
 import time
+import traceback
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import cycle
+from typing import NoReturn
 
 import psutil
 
@@ -24,7 +27,9 @@ __all__ = [
     "confine",
     "cores_in_use",
     "detach",
+    "die_when_closed",
     "die_with_parent",
+    "exit_after",
     "memory_limit",
     "pinned",
     "spread_threads",
@@ -44,6 +49,29 @@ def die_with_parent(parent_pid: int) -> None:
     # The parent may have died before the request was in place.
     if os.getppid() != parent_pid:
         os._exit(1)
+
+
+def die_when_closed(pipe: int) -> None:
+    """Have Linux kill this process once nobody holds the other end of a pipe that stays empty."""
+    fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+    # It may have been closed before the request was in place.
+    with suppress(BlockingIOError):
+        os.read(pipe, 1)
+        os._exit(1)
+
+
+def exit_after(life: Callable[[], None]) -> NoReturn:
+    code = 1
+    try:
+        life()
+        code = 0
+    except BaseException:
+        os.write(2, traceback.format_exc().encode(errors="replace"))
+    finally:
+        # Anything gentler would run the worker's own exit handlers in this copy of it.
+        os._exit(code)
 
 
 def adopt_orphans() -> None:

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import median, quantiles
 
 from onnx_light.records.noise import (
@@ -49,7 +49,7 @@ class NoiseWatch:
         self._root = root
         self._threads = f"/proc/{pid}/task"
         self._cpufreq = f"/sys/devices/system/cpu/cpu{min(cores, default=0)}/cpufreq"
-        self._quota_files = self._find_quota_files()
+        self._quota_files = _quota_files(root)
         self._start = self._take_reading()
 
     def warnings(self, samples: Sequence[float]) -> list[str]:
@@ -109,27 +109,33 @@ class NoiseWatch:
             return {}
         return {t: self._read_number(f"{self._threads}/{t}/schedstat", 1) / 1e9 for t in threads}
 
-    def _find_quota_files(self) -> list[str]:
-        """The cpu.stat of this process's cgroup and of its ancestors, for cgroups v1 and v2."""
-        files = []
-        for line in self._read("/proc/self/cgroup").splitlines():
-            _, controllers, group = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                mount = "/sys/fs/cgroup/cpu" if controllers else "/sys/fs/cgroup"
-                parts = group.rstrip("/").split("/")
-                files += [f"{mount}{'/'.join(parts[: n + 1])}/cpu.stat" for n in range(len(parts))]
-        return [file for file in files if os.path.exists(self._root + file)]
-
     def _read_number(self, path: str, position: int = 0) -> int:
         words = self._read(path).split()
         return int(words[position]) if len(words) > position and words[position].isdigit() else 0
 
     def _read(self, path: str) -> str:
-        try:
-            with open(self._root + path, "rb", buffering=0) as file:
-                return os.fsdecode(file.readall())
-        except OSError:
-            return ""
+        return _read(self._root + path)
+
+
+@cache
+def _quota_files(root: str) -> list[str]:
+    """The cpu.stat of this process's cgroup and of its ancestors, for cgroups v1 and v2."""
+    files = []
+    for line in _read(f"{root}/proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            mount = "/sys/fs/cgroup/cpu" if controllers else "/sys/fs/cgroup"
+            parts = group.rstrip("/").split("/")
+            files += [f"{mount}{'/'.join(parts[: n + 1])}/cpu.stat" for n in range(len(parts))]
+    return [file for file in files if os.path.exists(root + file)]
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return os.fsdecode(file.readall())
+    except OSError:
+        return ""
 
 
 def sample_warnings(samples: Sequence[float]) -> list[str]:

@@ -4,9 +4,11 @@ from onnx_light.adapters import native
 from onnx_light.adapters.harness.bench import Bench
 from onnx_light.cases.identity import case_hash
 from onnx_light.cases.loading import load_case, warm_case_imports
+from onnx_light.cases.shapes import input_shapes
 from onnx_light.cases.work.counts import case_work
-from onnx_light.machine.topology import isolated_cores
+from onnx_light.machine.topology import allowed_cores, isolated_cores
 from onnx_light.measure.engine import own_version
+from onnx_light.measure.noise import NoiseWatch
 from onnx_light.records.task import CaseRef
 from onnx_light.runtime.evaluator import warn_once_if_stale
 from onnx_light.runtime.registry import kernels, tuning_schemas
@@ -38,3 +40,5 @@ def _rehearse() -> None:
     bench.bind([each.inputs for each in case.data_sets], False)
     judge(case, [each.expected or [] for each in case.data_sets], lambda model: lambda feeds: [])
     case_work(case)
+    input_shapes(case)
+    NoiseWatch(allowed_cores()).warnings([1e-6] * 10)

@@ -16,13 +16,12 @@ from onnx_light.measure.guests import clear_guests, guest_for, start_seconds
 from onnx_light.measure.job import Job
 from onnx_light.measure.journal import Entry, Journal
 from onnx_light.measure.phases import Phases
-from onnx_light.measure.rehearsal import warm_up
 from onnx_light.measure.slot import Slot
 from onnx_light.measure.watchdog import EXTRA_SECONDS, Ending, reap, supervise
 from onnx_light.records.task import Measurement, Runtime, Task, TaskResult, Trial
 from onnx_light.runtime.plugins.building import COMPILE_SECONDS, library_for
 
-__all__ = ["Slot", "longest_seconds", "reap", "run_on_held_cores", "run_task", "warm_up"]
+__all__ = ["Slot", "longest_seconds", "run_on_held_cores", "run_task"]
 
 
 def longest_seconds(task: Task) -> float:

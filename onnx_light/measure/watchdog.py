@@ -6,16 +6,15 @@ import select
 import signal
 import socket
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import closing
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from onnx_light.measure.guest_link import describe_death
 from onnx_light.measure.huge_pages import prepare_to_fork
 from onnx_light.measure.job import Job
 from onnx_light.measure.journal import Entry, Journal, Phase
-from onnx_light.measure.lifetime import confine, detach, memory_limit, pinned
+from onnx_light.measure.lifetime import confine, detach, exit_after, memory_limit, pinned
 from onnx_light.records.task import Limits
 
 __all__ = ["EXTRA_SECONDS", "Ending", "reap", "supervise"]
@@ -108,24 +107,12 @@ def _fork(job: Job, work: Callable[[Journal], None], journal: Journal) -> tuple[
         with pinned(job.slot.cores):
             if pid := os.fork():
                 return pid, ended
-            _exit_after(live)
+            exit_after(live)
     except OSError:
         os.close(ended)
         raise
     finally:
         os.close(alive)
-
-
-def _exit_after(life: Callable[[], None]) -> NoReturn:
-    code = 1
-    try:
-        life()
-        code = 0
-    except BaseException:
-        os.write(2, traceback.format_exc().encode(errors="replace"))
-    finally:
-        # Anything gentler would run the worker's own exit handlers in this copy of it.
-        os._exit(code)
 
 
 def _wait(ended: int, deadline: float) -> bool:

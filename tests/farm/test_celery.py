@@ -24,7 +24,12 @@ from support.farm import Farm, cores_taken, faulty_command, make_task, new_order
 from support.processes import wait_for
 from support.redis_server import RedisServer
 
-FAULTS = {"test_cc_neg": "hang", "test_cc_not": "kill-pool-process", "test_cc_mul": "slow-cache"}
+FAULTS = {
+    "test_cc_neg": "hang",
+    "test_cc_not": "kill-pool-process",
+    "test_cc_mul": "slow-cache",
+    "test_cc_sub": "kill-supervisor",
+}
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +74,6 @@ def submit_with_limit(client, task, time_limit):
     [
         (asynpool.Worker, "after_fork", ""),
         (asynpool.Worker, "_ensure_messages_consumed", "completed"),
-        (asynpool.Worker, "_make_protected_receive", "conn"),
         (asynpool.Worker, "_do_exit", "pid exitcode exc"),
         (asynpool.AsynPool, "_event_process_exit", "hub proc"),
         (asynpool.AsynPool, "_on_hard_timeout", "job"),
@@ -110,6 +114,9 @@ def test_each_task_has_a_pool_process_of_its_own(client, worker, monitor):
 def test_the_hard_limit_ends_a_task_whose_supervisor_is_stuck(client, worker):
     submit_with_limit(client, make_task(0, worker.info.cpu.id, "test_cc_neg"), 0.3)
     assert "TimeLimitExceeded" in outcome(client).reason
+    # One child is the nursery, which keeps a supervisor for none but living pool processes.
+    main = psutil.Process(worker.process.pid)
+    wait_for(lambda: len(main.children(recursive=True)) == len(main.children()), what="its end")
     submit_with_limit(client, make_task(1, worker.info.cpu.id), 60)
     wait_for(lambda: isinstance(outcome(client), Finished))
 
@@ -122,13 +129,18 @@ def test_waiting_for_cores_and_for_the_cache_does_not_count_towards_the_hard_lim
     assert outcome(client).result.measurements[0].status == "completed"
 
 
-def test_a_task_that_kills_its_pool_process_is_crashed_and_the_worker_lives(client, worker):
+@pytest.mark.parametrize(
+    ("case", "words"), [("test_cc_not", "SIGKILL"), ("test_cc_sub", "supervised it died")]
+)
+def test_a_task_that_kills_what_runs_it_is_crashed_and_the_worker_lives(
+    client, worker, case, words
+):
     cpu_id = worker.info.cpu.id
-    tasks = [make_task(0, cpu_id, "test_cc_not"), make_task(1, cpu_id)]
+    tasks = [make_task(0, cpu_id, case), make_task(1, cpu_id)]
     results = [r for batch in Dispatcher(client, print).run({cpu_id: tasks}) for r in batch]
     crashed, completed = (r.measurements[0] for r in sorted(results, key=lambda r: r.task_id))
     assert (crashed.status, completed.status) == ("crashed", "completed")
-    assert "SIGKILL" in crashed.error
+    assert words in crashed.error
 
 
 def test_the_celery_command_inspects_a_busy_worker(farm, client, worker):
@@ -182,7 +194,7 @@ def test_an_idle_worker_uses_next_to_no_cpu(worker):
     main = psutil.Process(worker.process.pid)
 
     def used():
-        return sum(sum(each.cpu_times()[:2]) for each in (main, *main.children()))
+        return sum(sum(each.cpu_times()[:2]) for each in (main, *main.children(recursive=True)))
 
     before = used()
     time.sleep(0.6)

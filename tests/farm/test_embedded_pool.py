@@ -12,8 +12,8 @@ from support.cli import finish, parse_strictly, run_json, start_cli
 from support.farm import CASES, assert_one_completed_row_each, selecting, stored_rows
 from support.processes import tagged, wait_for, wait_until_none_tagged
 
-# Below the command: the keeper, Celery's worker, its pool processes, the measuring processes.
-KEEPER, WORKER, POOL_PROCESS, MEASURING = range(1, 5)
+# Below the command: the keeper, Celery's worker, its nursery, supervisors, measuring processes.
+KEEPER, WORKER, NURSERY, SUPERVISOR, MEASURING = range(1, 6)
 
 
 @pytest.fixture
@@ -69,10 +69,20 @@ def test_nothing_outlives_a_stopped_run_and_it_can_be_resumed(temporary, number,
     assert_one_completed_row_each(run_json("resume", "latest"))
 
 
-@pytest.mark.parametrize("victim", [POOL_PROCESS, WORKER])
+@pytest.mark.parametrize("victim", [SUPERVISOR, NURSERY, WORKER])
 def test_the_run_survives_the_death_of_a_process_of_the_pool(temporary, victim):
     run, line = start_measuring()
     line[victim].kill()
+    assert_one_completed_row_each(parse_strictly(finish(run).stdout))
+
+
+def test_a_pool_process_that_dies_takes_its_measurement_with_it(temporary):
+    run, line = start_measuring()
+    # Stopped, it can end no other way.
+    line[SUPERVISOR].suspend()
+    for pool_process in set(line[WORKER].children()) - {line[NURSERY]}:
+        pool_process.kill()
+    wait_for(lambda: not any(each.is_running() for each in line[SUPERVISOR:]), what="their end")
     assert_one_completed_row_each(parse_strictly(finish(run).stdout))
 
 

@@ -49,10 +49,10 @@ def test_a_case_too_large_for_its_share_runs_again_alone(monkeypatch, error, sha
         row = Measurement(cell=task.trials[0].cell, status="error", error=error)
         return TaskResult(task_id=task.id, run_id=task.run_id, measurements=[row])
 
-    monkeypatch.setattr(execution, "run_on_held_cores", measure)
     monkeypatch.setattr(execution, "hold_cores", lambda cores: held.append([*cores]) or hold(cores))
     uplink = SimpleNamespace(reply=lambda _: True, localize=lambda _, task: task)
-    executor = execution.Executor(worker_info("a"), [Slot((0,), ""), Slot((1,), "")], uplink)
+    slots, nursery = [Slot((0,), ""), Slot((1,), "")], SimpleNamespace(run=measure)
+    executor = execution.Executor(worker_info("a"), slots, uplink, nursery)
     executor.execute("run.1", msgspec.json.encode(make_task(0, "cpu")).decode(), 1)
     assert (seen, held) == (shares, [[1], [0, 1]][: len(shares)])
 

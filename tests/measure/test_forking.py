@@ -1,45 +1,31 @@
 """What a process that forks for every task is left with."""
 
-import subprocess
-import sys
+import itertools
+from types import SimpleNamespace
 
 import psutil
 
 from onnx_light.machine.topology import allowed_cores
+from onnx_light.measure import huge_pages
 from onnx_light.measure.host import resolve_isa
 from onnx_light.measure.supervisor import Slot, run_task
 from support.farm import make_task
 
-COLLAPSING = """
-import mmap
-from onnx_light.measure.huge_pages import prepare_to_fork
 
-def huge_kibibytes():
-    return next(int(x.split()[1]) for x in open("/proc/self/smaps_rollup") if "AnonHuge" in x)
-
-heap = [str(number) for number in range(200_000)]
-for _ in range(2):
-    for _ in range(40):
-        prepare_to_fork()
-    print(huge_kibibytes())
-assert heap[-1] == "199999"
-
-probe = mmap.mmap(-1, 4 << 20, flags=mmap.MAP_PRIVATE)
-probe.write(b"x" * len(probe))
-try:
-    probe.madvise(25)
-    print(1)
-except OSError:
-    print(0)
-"""
-
-
-def test_only_after_many_forks_does_the_heap_move_to_huge_pages_where_linux_can():
-    said = subprocess.run([sys.executable, "-c", COLLAPSING], capture_output=True, check=True)
-    few, many, linux_can = map(int, said.stdout.split())
-    if "[always]" not in subprocess.getoutput("cat /sys/kernel/mm/transparent_hugepage/enabled"):
-        assert (few, many > 4096) == (0, linux_can)
-    assert many >= few
+def test_the_heap_is_offered_for_huge_pages_once_and_only_after_many_forks(monkeypatch):
+    """Whether Linux has any to give depends on the moment."""
+    asked = []
+    libc = SimpleNamespace(madvise=lambda start, size, _: asked.append((start.value, size.value)))
+    monkeypatch.setattr(huge_pages.ctypes, "CDLL", lambda _: libc)
+    monkeypatch.setattr(huge_pages, "_forks", itertools.count())
+    counts, large = [], bytes(10_000)
+    for _ in range(3):
+        for _ in range(40):
+            huge_pages.prepare_to_fork()
+        counts.append(len(asked))
+    assert counts[0] == 0 < counts[1] == counts[2]
+    for allocated in (counts, large):
+        assert any(start <= id(allocated) < start + size for start, size in asked)
 
 
 def test_a_finished_task_has_its_peak_memory_and_leaves_no_child():

@@ -4,7 +4,7 @@ import fcntl
 import os
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -125,11 +125,12 @@ class Worker:
         return wait_for(lambda: (beat := self.presence()) and beat.held, what="a held task")
 
     def measuring_pids(self):
-        pids = set()
-        for pool_process in psutil.Process(self.process.pid).children():
-            with suppress(psutil.NoSuchProcess):
-                pids.update(process.pid for process in pool_process.children())
-        return pids
+        """Below the worker come its nursery, the supervisors, and then these."""
+        level = {self.process.pid}
+        parents = {each.pid: each.info["ppid"] for each in psutil.process_iter(["ppid"])}
+        for _ in range(3):
+            level = {pid for pid, parent in parents.items() if parent in level}
+        return level
 
     def kill(self):
         self.process.kill()

@@ -1,4 +1,4 @@
-"""The real command, in which the supervisor misbehaves on certain cases.
+"""The real command, in which a pool process or its supervisor misbehaves on certain cases.
 
 python faulty_cli.py CASE=FAULT,... worker --broker ...
 """
@@ -9,6 +9,7 @@ import sys
 import time
 
 from onnx_light.cli import main
+from onnx_light.measure import nursery
 from onnx_light.tasks import execution
 
 
@@ -19,8 +20,9 @@ def kill_worker():
 
 # Each fault, and the step before which it strikes.
 FAULTS = {
-    "kill-worker": ("measuring", kill_worker),
-    "kill-pool-process": ("measuring", lambda: os.kill(os.getpid(), signal.SIGKILL)),
+    "kill-worker": ("preparing", kill_worker),
+    "kill-pool-process": ("preparing", lambda: os.kill(os.getpid(), signal.SIGKILL)),
+    "kill-supervisor": ("measuring", lambda: os.kill(os.getpid(), signal.SIGKILL)),
     "hang": ("measuring", lambda: time.sleep(600)),
     "slow-cache": ("preparing", lambda: time.sleep(0.8)),
 }
@@ -28,7 +30,7 @@ FAULTS = {
 if __name__ == "__main__":
     pairs = (pair.split("=") for pair in sys.argv.pop(1).split(","))
     faults = {(case, FAULTS[name][0]): FAULTS[name][1] for case, name in pairs}
-    prepare, measure = execution.prepare_case, execution.run_on_held_cores
+    prepare, measure = execution.prepare_case, nursery.run_on_held_cores
 
     def prepare_with_fault(case):
         faults.get((case.name, "preparing"), lambda: None)()
@@ -38,5 +40,5 @@ if __name__ == "__main__":
         faults.get((task.case.name, "measuring"), lambda: None)()
         return measure(task, slot)
 
-    execution.prepare_case, execution.run_on_held_cores = prepare_with_fault, measure_with_fault
+    execution.prepare_case, nursery.run_on_held_cores = prepare_with_fault, measure_with_fault
     main()
