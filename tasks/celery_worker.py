@@ -89,7 +89,8 @@ def run_celery_worker(
     warnings.simplefilter("ignore", CPendingDeprecationWarning)
     signals.worker_ready.connect(announce)
     # On the event loop's timer, not in a thread: a worker that hangs must fall silent.
-    worker.timer.call_repeatedly(Delays.from_environment().heartbeat, announce)
+    for duty in (announce, nursery.revive):
+        worker.timer.call_repeatedly(Delays.from_environment().heartbeat, duty)
     try:
         worker.start()
     finally:

@@ -24,6 +24,7 @@ from onnx_light.machine.topology import isolated_cores
 
 __all__ = [
     "adopt_orphans",
+    "close_files",
     "confine",
     "cores_in_use",
     "detach",
@@ -87,20 +88,25 @@ def detach(parent_pid: int, keep_open: Collection[int]) -> None:
     # Whatever holds for the whole run, such as a damaged tuning cache, the collector says once.
     warnings.simplefilter("ignore")
     faulthandler.disable()
-    signal.set_wakeup_fd(-1)
     # Through libc: Python's wrappers touch enough pages to cost a millisecond after a fork.
     for number in _RESET_SIGNALS:
         _libc.signal(number, None)
     # Ctrl-C reaches the whole process group, and the worker decides what it means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    close_files(but=keep_open)
+
+
+def close_files(but: Collection[int]) -> None:
+    """Standard error stays, and the other two standard streams lead nowhere."""
+    signal.set_wakeup_fd(-1)
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
     os.dup2(null, 1)
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     # Not os.closerange, which on some builds makes a call for each number up to the limit.
     for descriptor in map(int, os.listdir("/proc/self/fd")):
-        if descriptor > 2 and descriptor not in keep_open:
+        if descriptor > 2 and descriptor not in but:
             _libc.close(descriptor)
 
 

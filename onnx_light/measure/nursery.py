@@ -4,17 +4,22 @@ A fork costs by the parent's memory, and by the pages that either side writes to
 process has more of both than measuring needs, so it leaves the forking to its supervisor.
 """
 
-import fcntl
 import gc
 import os
 import signal
 import socket
 from contextlib import suppress
 from functools import partial
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 
 from onnx_light.errors import FarmError
-from onnx_light.measure.lifetime import adopt_orphans, die_when_closed, die_with_parent, exit_after
+from onnx_light.measure.lifetime import (
+    adopt_orphans,
+    close_files,
+    die_when_closed,
+    die_with_parent,
+    exit_after,
+)
 from onnx_light.measure.rehearsal import warm_up
 from onnx_light.measure.slot import Slot
 from onnx_light.measure.supervisor import run_on_held_cores
@@ -23,30 +28,31 @@ from onnx_light.records.task import Task, TaskResult
 
 __all__ = ["Nursery", "SupervisorLostError"]
 
+_LOOK_SECONDS = 0.1
+
 
 class SupervisorLostError(Exception):
     """As with the death of a pool process, the task may be to blame or not."""
 
 
 class Nursery:
-    """Made in a worker's main process, which shares its fate, and used from its pool processes."""
+    """Made and kept alive by a worker's main process, and used from its pool processes."""
 
     def __init__(self) -> None:
-        self._requests, requests = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._lifeline, held = os.pipe()
+        # Both ends stay open here, so that requests wait for a nursery that is being replaced.
+        self._requests, self._inbox = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._supervisor: Connection | None = None
-        parent = os.getpid()
-        self._pid = os.fork()
-        if not self._pid:
-            exit_after(partial(_breed, requests, parent))
-        requests.close()
-        os.close(held)
+        self._pid = self._start()
 
     def wait_until_ready(self) -> None:
         """It warms up while the caller does other things."""
-        if not self._requests.recv(1, socket.MSG_PEEK):
-            raise FarmError("The worker could not prepare to measure. The reason stands above.")
-        die_when_closed(self._lifeline)
+        while not wait([self._requests], _LOOK_SECONDS):
+            if not self._is_alive():
+                raise FarmError("Could not start worker processes. Any reason stands above.")
+
+    def revive(self) -> None:
+        if not self._is_alive():
+            self._pid = self._start()
 
     def run(self, task: Task, slot: Slot) -> TaskResult:
         """One measurement per trial, on cores that the caller holds."""
@@ -62,12 +68,20 @@ class Nursery:
         return answer
 
     def close(self) -> None:
-        # Or else its death would be ours.
-        fcntl.fcntl(self._lifeline, fcntl.F_SETFL, 0)
-        os.close(self._lifeline)
+        if self._is_alive():
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
         self._requests.close()
-        os.kill(self._pid, signal.SIGKILL)
-        os.waitpid(self._pid, 0)
+        self._inbox.close()
+
+    def _is_alive(self) -> bool:
+        with suppress(ChildProcessError):
+            return not os.waitpid(self._pid, os.WNOHANG)[0]
+        return False
+
+    def _start(self) -> int:
+        worker_pid = os.getpid()
+        return os.fork() or exit_after(partial(_breed, self._inbox, worker_pid))
 
     def _new_supervisor(self) -> Connection:
         ours, theirs = socket.socketpair()
@@ -78,29 +92,31 @@ class Nursery:
         return Connection(ours.detach())
 
 
-def _breed(requests: socket.socket, worker_pid: int) -> None:
+def _breed(inbox: socket.socket, worker_pid: int) -> None:
     die_with_parent(worker_pid)
-    os.dup2(2, 1)
     # What stops the worker gently must let the tasks in hand finish.
     os.setpgid(0, 0)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
+    # Or else a collection could finalise objects whose files we close.
+    gc.freeze()
+    close_files(but=[inbox.fileno()])
     warm_up()
     gc.freeze()
     # So that Linux reaps the supervisors, and whatever a killed one leaves.
     adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    requests.send(b".")
-    nursery_pid = os.getpid()
-    while descriptors := socket.recv_fds(requests, 1, 2)[1]:
+    # Nobody reads it, so a later one may find no room.
+    with suppress(BlockingIOError):
+        inbox.send(b"ready", socket.MSG_DONTWAIT)
+    while descriptors := socket.recv_fds(inbox, 1, 2)[1]:
         if not os.fork():
-            exit_after(partial(_supervise, nursery_pid, *descriptors))
+            exit_after(partial(_supervise, *descriptors))
         for descriptor in descriptors:
             os.close(descriptor)
 
 
-def _supervise(nursery_pid: int, channel: int, lifeline: int) -> None:
-    die_with_parent(nursery_pid)
+def _supervise(channel: int, lifeline: int) -> None:
     die_when_closed(lifeline)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     with Connection(channel) as pool_process, suppress(EOFError, ConnectionError):

@@ -143,6 +143,18 @@ def test_a_task_that_kills_what_runs_it_is_crashed_and_the_worker_lives(
     assert words in crashed.error
 
 
+def test_a_worker_whose_children_are_all_killed_goes_on(client, worker):
+    children = psutil.Process(worker.process.pid).children()
+    for child in children:
+        child.kill()
+    tasks = [make_task(n, worker.info.cpu.id) for n in range(3)]
+    results = [
+        r for batch in Dispatcher(client, print).run({worker.info.cpu.id: tasks}) for r in batch
+    ]
+    assert [r.measurements[0].status for r in results] == ["completed"] * 3
+    assert not any(child.is_running() for child in children)
+
+
 def test_the_celery_command_inspects_a_busy_worker(farm, client, worker):
     command = [
         sys.executable,

@@ -86,6 +86,17 @@ def test_a_pool_process_that_dies_takes_its_measurement_with_it(temporary):
     assert_one_completed_row_each(parse_strictly(finish(run).stdout))
 
 
+def test_a_worker_that_cannot_prepare_ends_the_run_with_its_reason(temporary):
+    script = """
+from onnx_light.cli import main
+from onnx_light.measure import nursery
+nursery.warm_up = lambda: 1 / 0
+main()"""
+    command = [sys.executable, "-c", script, "backend", *map(str, selecting())]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 4 and ended.stderr.count("ZeroDivisionError") == 1
+
+
 def test_the_death_of_the_keeper_ends_the_run_with_its_rows_kept(temporary):
     run, line = start_measuring()
     line[KEEPER].kill()
