@@ -24,7 +24,10 @@ def advise(comparison: TuningComparison, grid: Grid) -> str:
     if comparison.verdict == "baseline":
         if not any(of_set.average for of_set in comparison.values[1:]):
             return _why_the_baseline_is_alone(comparison)
-        return f"Keep the current values: no set beat the baseline by {comparison.criterion}."
+        advice = f"Keep the current values: no set beat the baseline by {comparison.criterion}."
+        if any(len(row.round_seconds) == 1 for row in grid.column(0)):
+            advice += " One round can miss a gain: add --rounds 5."
+        return advice
     winner = format_parameters(comparison.selected_parameters)
     if comparison.confirmation:
         return _interpret(comparison.confirmation, winner)

@@ -169,7 +169,7 @@ class Phases:
                 verdict = judge(case, outputs, open_model, may_saturate=not runtime.is_ours)
             elif contender.trial.cell.set_index:
                 against = judge(case, contender.bench.outputs(), open_model, baseline())
-                # To agree with the same runtime proves nothing; to differ from it does.
+                contender.measurement.agrees_with_baseline = bool(against.verified)
                 if against.verified is False:
                     verdict = replace(against, against=runtime.label)
             elif self.task.compares_runtimes:

@@ -220,6 +220,8 @@ class Measurement(Struct, kw_only=True, omit_defaults=True):
     verified_against: str | None = None
     # The worst output's RMS of the difference ÷ RMS of the expected.
     output_error: float | None = None
+    # Of a tuned set that had nothing else to be compared with. Alone, it proves nothing.
+    agrees_with_baseline: bool = False
     # As the measuring process saw it.
     runtime_version: str | None = None
     # Of one iteration, counted from the shapes.

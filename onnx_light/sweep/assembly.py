@@ -125,6 +125,7 @@ def _rows(store: RunStore, measured: dict[Cell, Measurement]) -> Iterator[Row]:
             # Release 0.1 measured its peer beside every set.
             or Cell(case.name, set_index, target.cpu.id, runtime.label) in measured
         ]
+        baselines = {(row.cpu_id, row.runtime): row for row in rows if not row.set_index}
         for row in rows:
             cells = (
                 Cell(case.name, row.set_index, row.cpu_id, row.runtime, "grid", index)
@@ -133,6 +134,8 @@ def _rows(store: RunStore, measured: dict[Cell, Measurement]) -> Iterator[Row]:
             # Popped, so that a large run is not held twice.
             if rounds := [measured.pop(cell) for cell in cells if cell in measured]:
                 fill_row(row, rounds, plan.options.rounds)
+                if row.status == "completed" and all(m.agrees_with_baseline for m in rounds):
+                    _inherit_check(row, baselines[row.cpu_id, row.runtime])
             elif row.set_index in pruned.get(row.cpu_id, ()):
                 row.status = "pruned"
             if row.status == "completed" and row.runtime == plan.subject:
@@ -141,6 +144,12 @@ def _rows(store: RunStore, measured: dict[Cell, Measurement]) -> Iterator[Row]:
                 row.known_failure = reasons.get(case.name)
         _settle_kernel_use(plan, case, rows)
         yield from rows
+
+
+def _inherit_check(row: Row, baseline: Row) -> None:
+    """Peers run beside the baseline only, and vouch for a set through it."""
+    if baseline.verified:
+        row.verified, row.verified_against = True, baseline.verified_against
 
 
 def _settle_kernel_use(plan: RunPlan, case: CaseRef, rows: list[Row]) -> None:

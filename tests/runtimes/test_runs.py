@@ -110,6 +110,32 @@ def test_a_runtimes_options_are_searched_confirmed_and_turned_into_python(engine
     assert made["session"].pause == 0
 
 
+@pytest.mark.parametrize(
+    ("peers", "checks"),
+    [
+        ([], [(None, None), (None, None), (False, "engine")]),
+        (["native"], [(True, "native"), (True, "native"), (False, "engine")]),
+        (["odd=engine.py,fault=wrong"], [(False, "odd"), (None, None), (False, "engine")]),
+    ],
+)
+def test_a_set_is_verified_only_through_a_baseline_that_is(engine, peers, checks):
+    keywords = {"threads": 1, "repeat": 2, "rounds": 1, "confirm": False, "against": peers}
+    parameter = {"fault": ["default", "none", "wrong"]}
+    report = run_backend(cases="bare.onnx", runtime="engine.py", parameter=parameter, **keywords)
+    rows = [row for row in report["cases"] if row["runtime"] == "engine"]
+    assert [(row["verified"], row["verified_against"]) for row in rows] == checks
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_a_baseline_that_won_a_single_round_is_advised_with_that_doubt(engine, rounds):
+    keywords = {"threads": 1, "repeat": 2, "rounds": rounds, "parameter": {"pause": [30]}}
+    comparison = run_backend(cases="bare.onnx", runtime="engine.py", **keywords)[
+        "tuning_comparison"
+    ]
+    assert comparison["verdict"] == "baseline"
+    assert ("--rounds 5" in comparison["advice"]) == (rounds == 1)
+
+
 def test_a_single_cold_iteration_is_a_timeout(engine):
     keywords = {"runtime": "engine.py,pause=1100", "timeout": 2, "threads": 1}
     (row,) = run_backend(cases="bare.onnx", **keywords)["cases"]
