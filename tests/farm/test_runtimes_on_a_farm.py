@@ -33,7 +33,7 @@ def test_peers_adapters_and_named_environments_work_on_a_farm(farm, sandbox):
     assert [(r["runtime"], r["parameters"], r["verified_against"]) for r in report["cases"]] == [
         ("onnxruntime", {"allow_spinning": 1}, "engine"),
         ("engine", {}, "onnxruntime"),
-        ("onnxruntime", {"allow_spinning": 0}, None),
+        ("onnxruntime", {"allow_spinning": 0}, "engine"),
     ]
     assert report["cases"][0]["profile"] and report["runtimes"][0]["version"]
     refused = run_cli(*farm.backend(*flags, "--against", "openvino@new"), expect=4)
