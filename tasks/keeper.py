@@ -10,7 +10,6 @@ import shutil
 import signal
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +18,7 @@ from typing import NoReturn
 import msgspec
 import psutil
 
-from onnx_light.measure.lifetime import adopt_orphans, die_with_parent
+from onnx_light.measure.lifetime import adopt_orphans, child_is_alive, die_with_parent, exit_after
 from onnx_light.tasks.client import PoolOptions
 from onnx_light.tasks.folder import PoolFolder
 from onnx_light.tasks.worker import serve_folder
@@ -54,10 +53,7 @@ class Keeper:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def is_alive(self) -> bool:
-        try:
-            return os.waitpid(self._pid, os.WNOHANG)[0] == 0
-        except ChildProcessError:
-            return False
+        return child_is_alive(self._pid)
 
     def stop(self) -> None:
         """Returns once no process of the pool is left."""
@@ -97,17 +93,13 @@ def keep_from_arguments(run_pid: str, folder: str, pool: str) -> NoReturn:
 
 def _fork(body: Callable[[], int]) -> int:
     """Run `body` in a child that never returns into the parent's code."""
-    pid = os.fork()
-    if pid:
-        return pid
-    try:
+
+    def live() -> None:
         # New objects, so that nothing the parent had buffered is written twice.
         sys.stdout = sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
         os._exit(body())
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(1)
+
+    return os.fork() or exit_after(live)
 
 
 def _keep(run_pid: int, path: Path, pool: PoolOptions) -> int:

@@ -24,6 +24,7 @@ from onnx_light.machine.topology import isolated_cores
 
 __all__ = [
     "adopt_orphans",
+    "child_is_alive",
     "close_files",
     "confine",
     "cores_in_use",
@@ -73,6 +74,14 @@ def exit_after(life: Callable[[], None]) -> NoReturn:
     finally:
         # Anything gentler would run the worker's own exit handlers in this copy of it.
         os._exit(code)
+
+
+def child_is_alive(pid: int) -> bool:
+    """One that has ended is reaped."""
+    try:
+        return os.waitpid(pid, os.WNOHANG)[0] == 0
+    except ChildProcessError:
+        return False
 
 
 def adopt_orphans() -> None:

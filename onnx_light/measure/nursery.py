@@ -1,4 +1,4 @@
-"""A supervisor for each pool process, forked from an image that never loaded Celery.
+"""A supervisor for each pool process, forked from a nursery that starts before Celery is loaded.
 
 A fork costs by the parent's memory, and by the pages that either side writes to afterwards. A pool
 process has more of both than measuring needs, so it leaves the forking to its supervisor.
@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, wait
 from onnx_light.errors import FarmError
 from onnx_light.measure.lifetime import (
     adopt_orphans,
+    child_is_alive,
     close_files,
     die_when_closed,
     die_with_parent,
@@ -47,11 +48,11 @@ class Nursery:
     def wait_until_ready(self) -> None:
         """It warms up while the caller does other things."""
         while not wait([self._requests], _LOOK_SECONDS):
-            if not self._is_alive():
+            if not child_is_alive(self._pid):
                 raise FarmError("Could not start worker processes. Any reason stands above.")
 
     def revive(self) -> None:
-        if not self._is_alive():
+        if not child_is_alive(self._pid):
             self._pid = self._start()
 
     def run(self, task: Task, slot: Slot) -> TaskResult:
@@ -68,16 +69,11 @@ class Nursery:
         return answer
 
     def close(self) -> None:
-        if self._is_alive():
+        if child_is_alive(self._pid):
             os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
         self._requests.close()
         self._inbox.close()
-
-    def _is_alive(self) -> bool:
-        with suppress(ChildProcessError):
-            return not os.waitpid(self._pid, os.WNOHANG)[0]
-        return False
 
     def _start(self) -> int:
         worker_pid = os.getpid()
